@@ -48,14 +48,10 @@ class Colour(DrawnTransform):
         values, sines, filling = _basis(self.cutoff, self.cells, self.cell_steps, device)
         rows = frequencies[:, None].expand_as(amplitudes).flatten(0, 1)
         curves = weighted_rows(sines, rows, amplitudes).add_(values)
-        table = (curves.view(-1, CELL_NODES) @ filling).view(-1)
+        table = (curves.view(-1, CELL_NODES) @ filling).view(len(rows), -1)
         position = images.reshape(len(rows), -1).mul(steps).clamp_(0, steps)
-        # One flat table and narrow indices: a CPU reads that faster than it gathers row by row.
-        kind = torch.int32 if len(table) < 2**31 else torch.int64
-        starts = torch.arange(0, len(table), steps + self.cell_steps, dtype=kind, device=device)
-        below = position.to(kind).add_(starts[:, None]).view(-1)
-        mapped = table.index_select(0, below)
-        mapped.lerp_(table[1:].index_select(0, below), position.frac_().view(-1))
+        below = position.int().long()
+        mapped = table.gather(1, below).lerp_(table[:, 1:].gather(1, below), position.frac_())
         return mapped.clamp_(0, 1).view(images.shape)
 
 

@@ -61,7 +61,7 @@ class Prime(BatchTransform):
         ]
         shares = shares.to(images.device, non_blocking=True)[..., None, None, None]
         kept, mixed = 1 - shares.sum(1), images.new_empty(images.shape)
-        size = chunk_size(images, self.width * images[0].numel())
+        size = chunk_size(images, self.width)
         for start in range(0, len(images), size):
             rows = slice(start, start + size)
             own = images[rows].contiguous()
@@ -77,9 +77,11 @@ class Prime(BatchTransform):
     ) -> list[Tensor]:
         """Applies to each chain only what it drew, using up the first rows of `draws`."""
         chains = [image for image in images.unbind() for _ in range(self.width)]
+        most = chunk_size(chains, 2)  # an input and its result
         for step, kinds in enumerate(choices.flatten(0, 1).T.tolist()):
             for kind, primitive in enumerate(self.primitives):
-                if rows := [row for row, drawn in enumerate(kinds) if drawn == kind]:
+                waiting = [row for row, drawn in enumerate(kinds) if drawn == kind]
+                for rows in (waiting[at : at + most] for at in range(0, len(waiting), most)):
                     own = [draw[: len(rows)] for draw in draws[step][kind]]
                     draws[step][kind] = [draw[len(rows) :] for draw in draws[step][kind]]
                     results = primitive.compute(_batch_of([chains[row] for row in rows]), own)

@@ -49,11 +49,11 @@ def moved(tensors: Sequence[Tensor], device: torch.device) -> list[Tensor]:
     return [tensor.to(device, non_blocking=True) for tensor in tensors]
 
 
-def chunk_size(images: Tensor, values_each: int) -> int:
-    """How many images to work on at a time. A GPU takes them all."""
-    if not images.is_cpu:
+def chunk_size(images: Tensor | Sequence[Tensor], copies: int = 1) -> int:
+    """How many images to work on at a time, with `copies` of each. A GPU takes them all."""
+    if not images[0].is_cpu:
         return len(images)
-    return max(1, CPU_CHUNK_VALUES * torch.get_num_threads() // values_each)
+    return max(1, CPU_CHUNK_VALUES * torch.get_num_threads() // (copies * images[0].numel()))
 
 
 def weighted_rows(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:

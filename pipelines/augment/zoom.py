@@ -36,7 +36,7 @@ class RandomZoom(DrawnTransform):
         side, corner = draws
         count, channels, *sides = images.shape
         height, width = self.size or sides
-        size = chunk_size(images, images[0].numel())
+        size = chunk_size(images)
         rows = _neighbours(corner[:, 1:], side, sides[0], height, size)
         columns = _neighbours(corner[:, :1], side, sides[1], width, size)
         zoomed = images.new_empty(count, channels, height, width)
