@@ -74,8 +74,14 @@ def beside_read_images(scratch, count):
     ):
         top = scratch / f"{photo[0]}-{stored}"
         entry, images = write_photos(top, max(500, count // share), photo), max(500, count // share)
-        ours = seconds_of(partial(prepare, entry, stored, scratch / "cache"))
-        theirs = seconds_of(partial(read_images, top, stored, scratch / "pixels"))
+        rounds = []
+        for _ in range(3):  # Whoever goes first pays for the object store's fresh pages.
+            with tempfile.TemporaryDirectory(dir=scratch) as out:
+                own = seconds_of(partial(prepare, entry, stored, out))
+                rounds.append(
+                    [own, seconds_of(partial(read_images, top, stored, Path(out, "all")))]
+                )
+        ours, theirs = np.median(rounds, 0)
         print(
             f"{images:,} JPEGs of {photo[0]}x{photo[1]} to {stored} px: {images / ours:,.0f} "
             f"images/s, read_images {images / theirs:,.0f}, ours is {theirs / ours:.2f}x",

@@ -4,13 +4,13 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from tests.benchmarks.replay import (
+    DIVISIONS,
     PAPERS_VALUES,
-    REPLAY_SEEDS,
+    SHORT_SEEDS,
     TASKS,
     Replay,
     Task,
     augtune,
-    is_recorded,
     random_search,
     tune_search,
 )
@@ -56,23 +56,27 @@ def compare(task, first, replays):
 
 
 def describe(task):
-    """What there is to gain, what no search could gain, and how much a cheaper look tells."""
-    keys, quality = list(task.policies), list(task.quality.values())
-    full, short = (
-        np.array([[curves[key, seed] for key in keys] for seed in REPLAY_SEEDS])
-        for curves in (task.curves, task.short_curves)
-    )
-    regrets = 100 * (max(quality) - np.array(quality))
-    print(f" {len(keys)} policies, whose mean regret is {regrets.mean():.2f} points")
-    print(f" the best of them all on one seed: {regrets[full[..., -1].argmax(1)].mean():.2f}")
+    """What there is to gain, what a search of any length gains, and what a cheaper look tells."""
+
+    def scores(curves, seeds):
+        return np.array([[curves[key, seed] for key in task.policies] for seed in seeds])
+
+    def regrets(seen):
+        return 100 * np.array(list(task.regrets(seen).values()))
+
+    blind = np.mean([regrets(seen) for seen in DIVISIONS])
+    print(f" {len(task.policies)} policies, whose mean regret is {blind:.2f} points")
+    best = [regrets(s)[scores(task.curves, s)[..., -1].mean(0).argmax()] for s in DIVISIONS]
+    print(f" the highest mean of all policies on three seeds: {np.mean(best):.2f}")
+    full, short = (scores(curves, SHORT_SEEDS) for curves in (task.curves, task.short_curves))
     looks = {
         "a quarter of the schedule": full[..., short.shape[2] - 1],
         "a whole schedule of that length": short[..., -1],
         "half the schedule": full[..., task.epochs // 2 - 1],
         "the whole schedule": full[..., -1],
     }
-    for name, scores in looks.items():
-        agreement = np.mean([spearmanr(own, quality).statistic for own in scores])
+    for name, look in looks.items():
+        agreement = np.mean([spearmanr(own, -regrets(SHORT_SEEDS)).statistic for own in look])
         print(f" rank correlation with quality after {name}: {agreement:.2f}")
 
 
@@ -86,7 +90,4 @@ def report(name, replays):
 
 def main(options):
     for name in TASKS:
-        if is_recorded(name):
-            report(name, 120 if options.size == "full" else 2)
-        else:
-            print(f"{name} is not all recorded: python -m tests.benchmarks.curves.recorder -h")
+        report(name, 240 if options.size == "full" else 2)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from pathlib import Path
+from statistics import fmean
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,6 @@ import pandas as pd
 from pipelines.keys import key_of
 from search.record import column_of
 from search.sampler import Searcher
-from search.sampler.policies import Policies
 from search.sweep_file import load_sweep
 
 CURVES = Path(__file__).with_name("curves")
@@ -26,7 +26,9 @@ PAPERS_VALUES = (
     {"prime.depth": 3, "prime.alpha": 5.0, "prime.beta": 1.0, "zoom.max": 1.0},
     {"prime.depth": 0, "zoom.max": 2.0},
 )
-REPLAY_SEEDS, TRUTH_SEEDS = (0, 1, 2), (3, 4, 5)
+SEEDS, SHORT_SEEDS = range(6), (0, 1, 2)
+# The seeds that a search may see. Replays take each choice in turn, so no seed's luck decides.
+DIVISIONS = list(itertools.combinations(SEEDS, 3))
 
 
 def policy_of(row):
@@ -35,19 +37,12 @@ def policy_of(row):
     return {key: type(SPACE[key][0])(row[column_of(key)]) for key in keys}
 
 
-def is_recorded(name):
-    """Whether every policy has its full schedule on all seeds, and its short one on the replay's."""
-    file, sweep = CURVES / f"{name}.parquet", sweep_of({})
-    runs = len(list(Policies(sweep).each())) * (2 * len(REPLAY_SEEDS) + len(TRUTH_SEEDS))
-    return file.exists() and len(pd.read_parquet(file)) == runs
-
-
 def sweep_of(search):
     return load_sweep({"data": [{"kind": "rendered"}], "space": SPACE, "search": search})
 
 
 class Task:
-    """A search sees curves of the replay seeds. A policy's quality is its mean on the others."""
+    """The recorded curves, by policy and seed."""
 
     def __init__(self, runs):
         self.epochs = int(runs.epochs.max())
@@ -56,26 +51,29 @@ class Task:
             key = key_of(policy := policy_of(row))
             curves = self.curves if row["epochs"] == self.epochs else self.short_curves
             self.policies[key], curves[key, row["seed"]] = policy, list(row["scores"])
-        self.quality = {
-            key: np.mean([self.curves[key, seed][-1] for seed in TRUTH_SEEDS])
-            for key in self.policies
-        }
 
     @classmethod
     def named(cls, name):
         return cls(pd.read_parquet(CURVES / f"{name}.parquet"))
 
-    def regret(self, policy):
-        return max(self.quality.values()) - self.quality[key_of(policy)]
+    def regrets(self, seen):
+        """By policy, how far its mean on the seeds that were not `seen` lies below the best."""
+        others = [seed for seed in SEEDS if seed not in seen]
+        means = {key: fmean(self.curves[key, seed][-1] for seed in others) for key in self.policies}
+        return {key: max(means.values()) - mean for key, mean in means.items()}
 
 
 class Replay:
-    """One search's trainings. Each takes any replay seed, or with `one_seed` all take the same."""
+    """One search's trainings. Each takes any of three seeds, or with `one_seed` all the same."""
 
     def __init__(self, task, number, first=(), one_seed=False):
         self.task, self.number, self.first = task, number, list(first)
         self.random = np.random.default_rng(number)
-        self.seeds = [REPLAY_SEEDS[number % 3]] if one_seed else REPLAY_SEEDS
+        turn, seen = number // len(DIVISIONS), DIVISIONS[number % len(DIVISIONS)]
+        self.seeds, self.truth = [seen[turn % 3]] if one_seed else seen, task.regrets(seen)
+
+    def regret(self, policy):
+        return self.truth[key_of(policy)]
 
     def curve(self, policy):
         return self.task.curves[key_of(policy), self.seeds[self.random.integers(len(self.seeds))]]
@@ -90,10 +88,10 @@ class Replay:
         for epochs, choice in search(self):
             spent += epochs
             while spent > budgets[len(regrets)] * self.task.epochs:
-                regrets.append(self.task.regret(choice()))
+                regrets.append(self.regret(choice()))
                 if len(regrets) == len(budgets):
                     return regrets
-        return regrets + [self.task.regret(choice())] * (len(budgets) - len(regrets))
+        return regrets + [self.regret(choice())] * (len(budgets) - len(regrets))
 
 
 def augtune(**settings):

@@ -16,7 +16,7 @@ from pipelines.keys import key_of, seed_of
 from search.planner import Planner
 from search.record import Record, column_of
 from search.sampler.policies import Policies
-from tests.benchmarks.replay import CURVES, REPLAY_SEEDS, SPACE, TASKS, TRUTH_SEEDS, policy_of
+from tests.benchmarks.replay import CURVES, SEEDS, SHORT_SEEDS, SPACE, TASKS, policy_of
 from tests.support import prepared
 
 
@@ -50,8 +50,8 @@ def record(task, data, scratch, file):
     planner, (split,) = Planner(inputs, Record(scratch / "sweep").folder), inputs.splits
     rows = pd.read_parquet(file).to_dict("records") if file.exists() else []
     done = {(key_of(policy_of(row)), row["seed"], row["epochs"]) for row in rows}
-    schedules = [(seed, train["epochs"]) for seed in (*REPLAY_SEEDS, *TRUTH_SEEDS)]
-    for seed, epochs in schedules + [(seed, train["epochs"] // 4) for seed in REPLAY_SEEDS]:
+    schedules = [(seed, train["epochs"]) for seed in SEEDS]
+    for seed, epochs in schedules + [(seed, train["epochs"] // 4) for seed in SHORT_SEEDS]:
         for policy in Policies(inputs.sweep).each():
             if (key_of(policy), seed, epochs) in done:
                 continue
