@@ -15,9 +15,10 @@ def finetune(job: Training, dataset: Dataset, resources: Resources) -> Iterator[
     trainer = trainer_for(job, dataset, split, resources)
     outcome = yield from fit(job, trainer, dataset, split, resources, job.metric, job.best_epoch)
     if outcome.status == "complete":
-        predictions = {
+        predictions = outcome.predictions | {
             part: trainer.logits(rows).argmax(1).int().cpu().numpy()
             for part, rows in split.scored(with_test=job.weights is not None).items()
+            if part not in outcome.predictions
         }
         outcome = replace(outcome, predictions=predictions)
         if job.weights:

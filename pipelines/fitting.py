@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator
 from dataclasses import astuple
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch.nn.functional import cross_entropy
@@ -55,11 +56,15 @@ def fit(
     metric: Metric = "accuracy",
     best_epoch: bool = False,
 ) -> Generator[Epoch, None, Outcome]:
-    """Yields every epoch, also those before a checkpoint, and leaves the chosen one's weights."""
+    """Yields every epoch, also those before a checkpoint, and leaves the chosen one's weights.
+
+    The outcome has that epoch's predictions on val, unless it came from a checkpoint.
+    """
     labels = dataset.collection.labels[split.val]
     cells = cells_of(metric, labels, dataset.collection.groups[split.val])
     history: list[Epoch] = []
     best: dict[str, torch.Tensor] = {}
+    predictions: dict[str, np.ndarray] = {}
     if job.checkpoint.exists():
         saved = torch.load(io.BytesIO(job.checkpoint.read_bytes()), "cpu", weights_only=True)
         trainer.restore(saved["trainer"])
@@ -74,9 +79,12 @@ def fit(
             error = "the loss is no longer finite; a lower learning rate usually mends this"
             return Outcome("diverged", split.name, epoch=trainer.epoch, error=error)
         trainer.plateau.note(float(cross_entropy(logits, torch.from_numpy(labels))), trainer.train)
-        score = score_of(metric, logits.argmax(1).numpy() == labels, cells)
-        if best_epoch and all(score > earlier.score for earlier in history):
-            best = {key: value.clone() for key, value in trainer.model.state_dict().items()}
+        answers = logits.argmax(1).int().numpy()
+        score = score_of(metric, answers == labels, cells)
+        if not best_epoch or all(score > earlier.score for earlier in history):
+            predictions = {"val": answers}
+            if best_epoch:
+                best = {key: value.clone() for key, value in trainer.model.state_dict().items()}
         history.append(Epoch(trainer.epoch, loss, score, time.monotonic() - started))
         if not ranks.rank() and time.monotonic() - saved_at >= resources.checkpoint_seconds:
             state = {"trainer": trainer.state(), "history": [*map(astuple, history)], "best": best}
@@ -88,4 +96,4 @@ def fit(
     if best_epoch:
         chosen = max(history, key=lambda epoch: epoch.score)
         trainer.model.load_state_dict(best)
-    return Outcome("complete", split.name, chosen.score, chosen.epoch)
+    return Outcome("complete", split.name, chosen.score, chosen.epoch, predictions)

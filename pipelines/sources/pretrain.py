@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 
 from pipelines import ranks
 from pipelines.cache import building
@@ -21,4 +22,4 @@ def pretrain(job: Pretraining, dataset: Dataset, resources: Resources) -> Iterat
             outcome = yield from fit(job, trainer, dataset, split, resources)
             if outcome.status == "complete" and not ranks.rank():
                 save_weights(trainer.model.backbone(), job.target)
-    yield outcome
+    yield replace(outcome, predictions={})

@@ -70,6 +70,23 @@ def test_a_restored_run_ends_as_an_unbroken_one(planned, protocol):
     assert all(torch.equal(value, expected[key]) for key, value in weights_of(job).items())
 
 
+@pytest.mark.parametrize("protocol", ["holdout", "paper"])
+def test_val_is_predicted_again_only_after_a_checkpoint(planned, protocol, monkeypatch):
+    job, dataset = planned(train={"epochs": 3, "batch_size": 16}, protocol=protocol, trial_id=0)
+    val, logits, passes = dataset.splits["shifted"].val, Trainer.logits, []
+
+    def counted(trainer, rows):
+        passes.append(np.array_equal(rows, val))
+        return logits(trainer, rows)
+
+    monkeypatch.setattr(Trainer, "logits", counted)
+    *_, unbroken = execute(job, dataset, Resources(checkpoint_seconds=0))
+    assert sum(passes) == 3
+    *_, restored = execute(job, dataset, Resources())
+    assert sum(passes) == 4
+    assert np.array_equal(restored.predictions["val"], unbroken.predictions["val"])
+
+
 def test_the_papers_protocol_keeps_the_best_epoch(planned):
     job, dataset = planned(train={"epochs": 6, "batch_size": 16}, protocol="paper")
     *epochs, outcome = execute(job, dataset, Resources())
