@@ -9,6 +9,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 import pandas as pd
 import psutil
@@ -35,7 +36,7 @@ class Workload:
 
 
 WORKLOADS = {
-    "full": [Workload("small", 40, 960, 192, 20, 8), Workload("resnet18", 224, 192, 64, 5, 5)],
+    "full": [Workload("small", 40, 960, 192, 20, 24), Workload("resnet18", 224, 192, 64, 5, 5)],
     "tiny": [Workload("small", 40, 64, 32, 2, 2), Workload("resnet18", 32, 32, 32, 2, 2)],
 }
 
@@ -114,17 +115,21 @@ def compare(work, top, cores, peers):
     def show(name, seconds):
         print(f"  {name:<58}{seconds:8.1f} s   {seconds / ours:5.2f} times ours", flush=True)
 
+    def bare_sweep():
+        with multiprocessing.get_context("spawn").Pool(cores) as pool:
+            return fmean(pool.map(bare_epoch, [work] * cores, 1)) * work.epochs * work.rounds
+
+    before = bare_sweep()
     ours, policies = run_augtune(work, write_jpegs(top, work.train, work.shifted), top, cores)
     print(
         f"{work.model} at {work.image_size} px: {len(policies)} runs of {work.epochs} epochs "
         f"on {work.train} + {work.shifted} images"
     )
     show("augtune run", ours)
-    with multiprocessing.get_context("spawn").Pool(cores) as pool:
-        epoch = sum(pool.map(bare_epoch, [work] * cores, 1)) / cores
-    bare = epoch * work.epochs * work.rounds
+    after = bare_sweep()
     print(
-        f"  ours is {ours / bare:.2f} times the bare passes ({bare:.1f} s, scaled from two epochs)"
+        f"  ours is {ours / fmean([before, after]):.2f} times the bare passes, scaled from two "
+        f"epochs before it ({before:.1f} s) and two after ({after:.1f} s)"
     )
     show("the script with AugMix", run_script(work, top, policies)[0])
     for peer in peers if work.model == "resnet18" else ():
