@@ -27,5 +27,5 @@ def main(options):
             seconds = seconds_per_call(calls)
             if peers:  # One call may take ten seconds.
                 slow = {path: partial(peer, images) for path, peer in peers.items()}
-                seconds |= seconds_per_call(slow, rounds=1)
+                seconds |= seconds_per_call(slow, rounds=3)
             print_rates(f"{size} px, threads: {threads}", seconds, BATCH)

@@ -22,7 +22,7 @@ def clock():
     return time.perf_counter()
 
 
-def seconds_per_call(calls, rounds=5, least=0.3):
+def seconds_per_call(calls, rounds=31, least=0.1):
     """The median over `rounds`, for each named function, after a call to warm it up."""
     times = {name: [] for name in calls}
     for call in calls.values():
