@@ -2,13 +2,16 @@
 
 import ctypes
 import platform
+from collections.abc import Hashable
+from functools import lru_cache
 
 # glibc's names, from malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
-def keep_freed_memory() -> None:
-    """Gives back what the process has freed so far, and keeps what it frees from now on.
+@lru_cache(maxsize=1)
+def keep_freed_memory(work: Hashable) -> None:
+    """Keeps what the process frees from now on, until it is called for other `work`.
 
     glibc returns each large tensor to the kernel, which must fault in and clear the pages of the
     next: a gigabyte in every step of a ResNet-18. This acts on the whole process, so it is for

@@ -14,7 +14,8 @@ from pipelines.sources.pretrain import pretrain
 
 
 def take_up(job: Job, resources: Resources) -> None:
-    keep_freed_memory()
+    settings = job.settings
+    keep_freed_memory((settings.method, settings.model, settings.size, settings.train.batch_size))
     torch.set_num_threads(resources.threads)
     torch.backends.cudnn.benchmark = True
     if job.code:

@@ -42,5 +42,5 @@ threads = torch.get_num_threads()
 for name in options.names or BENCHMARKS:
     print(f"\n## {name}", flush=True)
     torch.set_num_threads(threads)
-    keep_freed_memory()  # As in a worker, and for the peers in this process too.
+    keep_freed_memory(name)  # As in a worker, and for the peers in this process too.
     importlib.import_module(f"tests.benchmarks.{name}").main(options)

@@ -91,7 +91,7 @@ def run_script(work, top, policies, prime=None, epochs=None):
 
 def bare_epoch(work):
     """The seconds of an epoch's forward and backward passes, on one batch that is already there."""
-    keep_freed_memory()
+    keep_freed_memory(work)
     torch.set_num_threads(1)
     model = build_model(work.model, CLASSES, work.image_size).to(memory_format=torch.channels_last)
     images = torch.rand(BATCH, work.image_size, work.image_size, 3).permute(0, 3, 1, 2)
