@@ -11,7 +11,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 @lru_cache(maxsize=1)
 def keep_freed_memory(work: Hashable) -> None:
-    """Keeps what the process frees from now on, until it is called for other `work`.
+    """Keeps what the process frees from now on. A call for other `work` gives it back first.
 
     glibc returns each large tensor to the kernel, which must fault in and clear the pages of the
     next: a gigabyte in every step of a ResNet-18. This acts on the whole process, so it is for

@@ -50,7 +50,7 @@ class Colour(DrawnTransform):
         curves = weighted_rows(sines, rows, amplitudes).add_(values)
         table = (curves.view(-1, CELL_NODES) @ filling).view(len(rows), -1)
         position = images.reshape(len(rows), -1).mul(steps).clamp_(0, steps)
-        below = position.int().long()
+        below = position.int().long()  # a CPU is slower to convert to int64 in one step
         mapped = table.gather(1, below).lerp_(table[:, 1:].gather(1, below), position.frac_())
         return mapped.clamp_(0, 1).view(images.shape)
 
