@@ -1,26 +1,24 @@
 """Reads and writes weights. Nothing here runs code from a file or falls back to random weights."""
 
-import pickle
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
-from safetensors.torch import load, load_file, save
+from safetensors.torch import load, save
 from torch import Tensor
 
 from pipelines.cache import build_once
 from pipelines.classifier import Classifier
 from pipelines.errors import InputError, listing
 from pipelines.jobs import weights_file
+from pipelines.sources.state_dicts import read_state_dict
 from pipelines.storage import Place
 
 if TYPE_CHECKING:
     from pipelines.svm import Svm
 
-# Where checkpoints keep the network: under one of these keys, and behind one of these prefixes.
-_CONTAINERS = ("model", "state_dict", "model_state_dict")
+# A checkpoint may have one of these prefixes before the names of the network's weights.
 _PREFIXES = ("", "network.", "module.model.", "module.", "model.", "_orig_mod.")
 
 
@@ -51,7 +49,7 @@ def run_weights(folder: Place, run_id: str) -> dict[str, Tensor]:
 
 def load_backbone(model: Classifier, name: str, file: Path) -> None:
     """Fills all of `model` but its head from `file`, or says why the file does not fit."""
-    state = _read(file)
+    state = read_state_dict(file)
     wanted = {
         key.removeprefix("network."): value
         for key, value in model.backbone().items()
@@ -76,34 +74,3 @@ def load_backbone(model: Classifier, name: str, file: Path) -> None:
     model.network.load_state_dict({key: found[key] for key in wanted}, strict=False)
     if prefix == "network.":  # One of ours, which carries its normalisation.
         model.load_state_dict({k: state[k] for k in ("mean", "std") if k in state}, strict=False)
-
-
-def _read(file: Path) -> dict[str, Tensor]:
-    with file.open("rb") as stream:
-        start = stream.read(256)
-    is_safetensors = start[8:9] == b"{"
-    if not is_safetensors and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        raise InputError(f"{file} is an HTML page, not weights. Download the file itself again.")
-    if start.startswith(b"version https://git-lfs"):
-        raise InputError(f"{file} is a Git LFS pointer, not weights. Run git lfs pull.")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            content = (
-                load_file(file) if is_safetensors else torch.load(file, "cpu", weights_only=True)
-            )
-    except Exception as error:  # A damaged archive raises many kinds.
-        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
-            raise InputError(
-                f"{file} holds pickled code, which augtune never runs. If you trust it, load it "
-                "yourself and save its state_dict() alone."
-            ) from None
-        raise InputError(
-            f"{file} is neither safetensors nor a torch checkpoint, or is cut short. "
-            "Download or save it again."
-        ) from None
-    for key in _CONTAINERS:
-        if isinstance(content, Mapping) and isinstance(content.get(key), Mapping):
-            content = content[key]
-    if not isinstance(content, Mapping):
-        raise InputError(f"{file} holds a {type(content).__name__}, not a state_dict.")
-    return {str(key): value for key, value in content.items() if isinstance(value, Tensor)}
