@@ -50,8 +50,21 @@ class Trainer:
             fused=self.device.type in ("cpu", "cuda"),  # fused, a loss scaler needs no host check
         )
         self.scaler = torch.amp.GradScaler(
-            "cuda", enabled=half_precision(self.device) == torch.float16
+            self.device.type, enabled=half_precision(self.device) == torch.float16
         )
+        self._zero_missing_momentum()
+
+    def _zero_missing_momentum(self) -> None:
+        """Gives every parameter a momentum buffer before the loss scaler can skip a step.
+
+        Fused SGD allocates the buffers uninitialised in its first step, and a step that overflows
+        does not fill them. Starting from zero gives the same update as a first step.
+        """
+        if self.scaler.is_enabled() and self.train.momentum:
+            for parameter in self.optimizer.param_groups[0]["params"]:
+                state = self.optimizer.state[parameter]
+                if state.get("momentum_buffer") is None:
+                    state["momentum_buffer"] = torch.zeros_like(parameter)
 
     def train_epoch(self) -> Tensor:
         """The mean loss, still on the device: reading it is the epoch's only synchronisation."""
@@ -112,7 +125,9 @@ class Trainer:
     def restore(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])
-        self.scaler.load_state_dict(state["scaler"])
+        self._zero_missing_momentum()
+        if state["scaler"]:  # Empty from a CPU or a bf16 GPU. An fp16 run then finds its own scale.
+            self.scaler.load_state_dict(state["scaler"])
         self.epoch, self.plateau = state["epoch"], Plateau(**state["plateau"])
 
 

@@ -1,5 +1,7 @@
+import io
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
 
@@ -9,8 +11,9 @@ import torch
 from safetensors.torch import load_file
 from sklearn.metrics import balanced_accuracy_score
 
+from pipelines import training
 from pipelines.batches import Images, epoch_order
-from pipelines.fitting import starting_model
+from pipelines.fitting import starting_model, trainer_for
 from pipelines.jobs import Resources
 from pipelines.metrics import cells_of, score_of
 from pipelines.storage import Place
@@ -100,6 +103,57 @@ def test_the_papers_protocol_keeps_the_best_epoch(planned):
 def test_a_loss_that_is_not_finite_is_diverged(planned):
     *_, outcome = execute(*planned(POLICY | {"train.lr": 1e30}), Resources())
     assert (outcome.status, outcome.score) == ("diverged", None)
+
+
+@pytest.fixture
+def trainer_with(planned, monkeypatch):
+    """Makes trainers that scale their loss as a device of the given half precision would.
+
+    The arithmetic stays in float32, where scaling by a power of two changes no result.
+    """
+    job, dataset = planned()
+    monkeypatch.setattr(training, "autocast", lambda device: nullcontext())
+
+    def make(half):
+        monkeypatch.setattr(training, "half_precision", lambda device: half)
+        trainer = trainer_for(job, dataset, dataset.splits["shifted"], Resources())
+        assert trainer.scaler.is_enabled() == (half == torch.float16)
+        return trainer
+
+    return make
+
+
+def through_a_file(state):
+    torch.save(state, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+@pytest.mark.parametrize("restored", [False, True], ids=["new", "restored"])
+def test_an_overflowing_first_step_is_skipped_whole(trainer_with, restored, monkeypatch):
+    plain, scaled = trainer_with(None), trainer_with(torch.float16)
+    if restored:
+        scaled.restore(through_a_file(plain.state()))
+    first = next(scaled.model.parameters())
+    overflow = first.register_hook(lambda gradient: gradient + torch.inf)
+    with monkeypatch.context() as patch:  # Uninitialised memory can hold anything.
+        patch.setattr(torch, "empty_like", lambda like: torch.full_like(like, torch.nan))
+        scaled._step(torch.rand(4, 3, 16, 16), torch.tensor([0, 1, 2, 0]))
+    overflow.remove()
+    assert scaled.scaler.get_scale() == 2**15
+    plain.train_epoch(), scaled.train_epoch()
+    torch.testing.assert_close([*scaled.model.parameters()], [*plain.model.parameters()])
+
+
+@pytest.mark.parametrize("after", [None, torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("before", [None, torch.bfloat16, torch.float16], ids=str)
+def test_a_checkpoint_resumes_in_any_precision(trainer_with, before, after):
+    unbroken, resumed = trainer_with(before), trainer_with(after)
+    unbroken.train_epoch()
+    resumed.restore(through_a_file(unbroken.state()))
+    unbroken.train_epoch(), resumed.train_epoch()
+    torch.testing.assert_close(resumed.model.state_dict(), unbroken.model.state_dict())
+    if before == after:
+        assert resumed.scaler.state_dict() == unbroken.scaler.state_dict()
 
 
 @pytest.mark.parametrize("room", [0, 1e9], ids=["streamed", "resident"])
