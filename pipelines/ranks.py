@@ -1,5 +1,7 @@
 """This process's part in data-parallel training. Alone, every function here does nothing."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, distributed, nn
 
@@ -37,7 +39,10 @@ def synchronised(model: nn.Module) -> nn.Module:
     """`model`, with its gradients averaged over the ranks."""
     if not is_parallel():
         return model
-    return nn.parallel.DistributedDataParallel(model, broadcast_buffers=False)
+    # Buffers are shared once an epoch, by `share_statistics`. torch 2.13 renamed the option.
+    option = "forward_sync_buffers" if torch.__version__ >= "2.13" else "broadcast_buffers"
+    options: dict[str, Any] = {option: False}
+    return nn.parallel.DistributedDataParallel(model, **options)
 
 
 def share_statistics(model: nn.Module) -> None:

@@ -22,13 +22,26 @@ from search.planner import Planner
 from tests.layouts import write_imagenet
 from tests.support import prepared, tiny_sweep
 
+# Saves each rank's own weights: first with its gradients left unshared, then as augtune trains.
 RANK = """
-import pickle, sys, torch
+import math, pickle, sys, torch
+from pathlib import Path
+from unittest.mock import patch
+from pipelines import ranks
 from pipelines.jobs import Resources
 from pipelines.worker import execute
-folder, rank = sys.argv[1], int(sys.argv[2])
+
+folder, rank = Path(sys.argv[1]), int(sys.argv[2])
 torch.distributed.init_process_group("gloo", f"file://{folder}/group", world_size=2, rank=rank)
-*epochs, outcome = execute(*pickle.load(open(f"{folder}/job", "rb")), Resources())
+job, dataset = pickle.loads((folder / "job").read_bytes())
+for name, wrap in (("unshared", lambda model: model), ("shared", ranks.synchronised)):
+    if rank == 0 and job.target.exists():
+        job.target.remove()
+    with patch.object(ranks, "synchronised", side_effect=wrap) as spy:
+        *epochs, outcome = execute(job, dataset, Resources(checkpoint_seconds=math.inf))
+    (model,) = spy.call_args.args
+    torch.save(model.state_dict(), folder / f"{name}{rank}.pt")
+torch.distributed.destroy_process_group()
 print([(epoch.loss, epoch.score) for epoch in epochs], outcome.status)
 """
 
@@ -123,9 +136,16 @@ def test_two_ranks_train_one_model(planned, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     job, dataset = planned(epsilon=0.5)
     (tmp_path / "job").write_bytes(pickle.dumps((job, dataset)))
-    commands = [[sys.executable, "-c", RANK, tmp_path, rank] for rank in "01"]
+    commands = [[sys.executable, "-Werror::FutureWarning", "-c", RANK, tmp_path, r] for r in "01"]
     ranks = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for command in commands]
     first, second = (rank.communicate(timeout=300)[0].splitlines()[-1] for rank in ranks)
     assert first == second
     assert first.endswith("1.0)] complete")
-    assert job.target.exists()
+    shared, unshared = (
+        [torch.load(tmp_path / f"{name}{rank}.pt", weights_only=True) for rank in "01"]
+        for name in ("shared", "unshared")
+    )
+    torch.testing.assert_close(*shared, rtol=0, atol=0)
+    assert all(torch.equal(value, shared[1][key]) for key, value in load_file(job.target).items())
+    with pytest.raises(AssertionError, match="not equal"):  # The comparison does notice drift.
+        torch.testing.assert_close(*unshared, rtol=0, atol=0)
