@@ -1,7 +1,7 @@
 # One image for the head and the workers. From the repository's root:
 #   docker build --file clusters/Dockerfile --tag REGISTRY/augtune:0.1.0 .
 # PyTorch's wheels bring their own CUDA libraries, so a host needs only NVIDIA's driver.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # Ray's launcher needs ssh, rsync and the clouds' clients; KubeRay's probes may call wget.
 RUN apt-get update \
