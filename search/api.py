@@ -7,10 +7,10 @@ from typing import Any
 
 from pipelines.errors import InputError, listing
 from pipelines.storage import Place
-from search.apart import Request
 from search.cluster.bundle import Code, make_importable
 from search.cluster.connect import is_connected
 from search.query import Results
+from search.subprocess_sweep import SweepRequest
 from search.sweep_file import load_sweep
 
 
@@ -30,11 +30,11 @@ def tune(
     """
     code = [code] if isinstance(code, str | Path) else code
     make_importable(code)
-    request = Request(load_sweep(sweep, changes or ()), Place(out), address, code, quiet)
+    request = SweepRequest(load_sweep(sweep, changes or ()), Place(out), address, code, quiet)
     if is_connected():
         request.run_here()
     else:
-        request.run_apart()
+        request.run_in_subprocess("call it again to resume", detached=True)
     results = Results(request.out)
     if not (report := results.report()).recommended:
         raise InputError(

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from search.cluster.bundle import Code, bundle
+from search.cluster.ray_internals import force_local_settings
 from search.janitor import janitor
 
 # One for the process, because Ray keeps the first token that it reads.
@@ -62,10 +63,7 @@ def confined() -> Iterator[Path]:
         environment(CONFINED | {"RAY_AUTH_TOKEN": _TOKEN}),
         janitor(Path(scratch)),
     ):
-        from ray._private import ray_constants
-
-        # Ray reads these once, and the program that calls augtune may have imported it already.
-        ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+        force_local_settings()
         (Path(scratch) / "ray_bootstrap_config.yaml").write_text("{}")
         yield Path(scratch)
 

@@ -45,7 +45,7 @@ def run_sweep(
         inputs = Inputs(sweep, record.folder / "cache" if shared else None)
 
         @cache
-        def workers() -> "Workers":
+        def workers() -> Workers:
             from search.cluster.workers import ready_workers  # imports Ray
 
             return stack.enter_context(
@@ -62,10 +62,10 @@ def run_sweep(
             progress.say(note)
         coordinator = Coordinator(inputs, record, progress)
         if coordinator.has_work():
-            placement, reach = workers()
+            placement, access = workers()
             from search.tuning import run_jobs
 
-            run_jobs(coordinator, placement, reach)
+            run_jobs(coordinator, placement, access)
     return record
 
 

@@ -9,11 +9,12 @@ from ray import tune
 
 from pipelines.datasets import Dataset
 from pipelines.jobs import Epoch, Job, Outcome, Resources
+from search.cluster.access import AccessCheck
 from search.cluster.dispatch import Order, Report
 from search.cluster.faults import Cause, Fault, fault_in_job
-from search.cluster.nodes import node_name, selector_avoiding
+from search.cluster.nodes import node_name, selector_avoiding, threads_before_job
 from search.cluster.parallel import pretrain_in_parallel
-from search.cluster.reach import Reach
+from search.cluster.ray_internals import HEAD_RESOURCE, WithoutLogFolder
 from search.placement import Placement
 from search.results import Result
 from search.stopping import halfway
@@ -24,7 +25,7 @@ Events = Iterator[Epoch | Outcome | Fault | None]
 # Each report costs the worker a round trip to the driver, so short epochs go several at a time.
 REPORT_SECONDS = 1.0
 # Ray Train reserves its own workers. The actor that waits for them sits on the head, which stays.
-_ON_THE_HEAD = {"node:__internal_head__": 0.001}
+_ON_THE_HEAD = {HEAD_RESOURCE: 0.001}
 
 
 def request_for(placement: Placement, avoid: tuple[str, ...]) -> tune.PlacementGroupFactory:
@@ -33,7 +34,7 @@ def request_for(placement: Placement, avoid: tuple[str, ...]) -> tune.PlacementG
     return tune.PlacementGroupFactory([placement.request], **options)
 
 
-class JobRunner(tune.Trainable):
+class JobRunner(WithoutLogFolder, tune.Trainable):
     """Each step returns a `Report` with all that the job has done."""
 
     @classmethod
@@ -47,31 +48,33 @@ class JobRunner(tune.Trainable):
         self,
         config: dict[str, Any],
         datasets: Mapping[str, Dataset],
-        reach: Reach | None,
+        access: AccessCheck | None,
         execute: Execute | None,
     ) -> None:
-        self.datasets, self.unchecked, self.execute = datasets, reach, execute
+        self.datasets, self.unchecked, self.execute = datasets, access, execute
         self.events: Events | None = None
+        self.own_threads, self.is_new = threads_before_job(), True
         self.reset_config(config)
-
-    def _setup_logdir(self) -> None:
-        """Tune would leave an empty folder on the node for every job."""
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.order: Order = new_config["order"]
         self.events = None  # Closes a stopped job, which frees its network.
         self.result = Result(threads=self.order.placement.resources.threads, node=node_name())
+        self.threads = self.own_threads if self.order.workers == 1 else {}
         return True
 
     def step(self) -> dict[str, Any]:
+        fault, is_new, self.is_new = None, self.is_new, False
         try:
-            self.events = self.events or self._start()
-            fault = self._continue(self.events)
+            # A new worker reports at once, so that the watchdog knows its threads before any work.
+            if not is_new:
+                self.events = self.events or self._start()
+                fault = self._continue(self.events)
         except Exception as error:
             fault = fault_in_job(error)
         started = self.order.workers == 1 or self.result.device is not None
         node_id = ray.get_runtime_context().get_node_id()
-        return {"report": Report(self.result, node_id, fault, started)}
+        return {"report": Report(self.result, node_id, fault, started, self.threads)}
 
     def _start(self) -> Events:
         # This node may have joined after the checks before the first trial.
@@ -80,7 +83,8 @@ class JobRunner(tune.Trainable):
         self.unchecked = None
         job, resources, execute = self.order.job, self.order.placement.resources, self.execute
         if self.order.workers > 1:
-            return pretrain_in_parallel(self.order, self.datasets[job.dataset], self.result)
+            dataset = self.datasets[job.dataset]
+            return pretrain_in_parallel(self.order, dataset, self.result, self.threads)
         if execute is None:
             from pipelines import worker  # The driver imports this module too, and needs no torch.
 

@@ -19,11 +19,13 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from search.cluster.access import AccessCheck, fault_of_node
 from search.cluster.dispatch import Dispatcher, Report
 from search.cluster.faults import Cause, fault_of_worker
 from search.cluster.nodes import LiveNodes
-from search.cluster.reach import Reach, fault_of_node
-from search.cluster.upkeep import Upkeep
+from search.cluster.ray_internals import TuneInternals
+from search.cluster.stalls import StallLimits
+from search.cluster.watchdog import Watchdog
 from search.coordinator import Coordinator
 from search.local_ray import environment
 from search.placement import Placement
@@ -44,7 +46,8 @@ class _Link:
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher = dispatcher
-        self.upkeep: Upkeep | None = None
+        self.watchdog = Watchdog(StallLimits.from_environment(), dispatcher.progress.say)
+        self.internals: TuneInternals | None = None
         self.error: Exception | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,24 +89,26 @@ class _JobScheduler(FIFOScheduler):
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         """Tune calls this once in every step."""
         link, dispatcher = self.link, self.link.dispatcher
-        upkeep = link.upkeep = link.upkeep or Upkeep(tune_controller)
-        upkeep.forget_ended()
+        internals = link.internals = link.internals or TuneInternals(tune_controller)
+        internals.forget_ended()
+        link.call(link.watchdog.check, internals)
         usual = request_for(dispatcher.placement, tuple(dispatcher.unfit))
-        upkeep.keep_idle_workers(None if dispatcher.making_room or link.over else usual)
-        return upkeep.oldest_unplaced()
+        internals.keep_idle_workers(None if dispatcher.making_room or link.over else usual)
+        return internals.oldest_unplaced()
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         link, order = self.link, trial.config["order"]
         report: Report = result["report"]
+        link.watchdog.on_report(order, report)
         if link.call(link.dispatcher.on_report, order.job.id, report):
             return self.CONTINUE
         spoilt = report.fault and report.fault.cause not in (Cause.JOB, Cause.STORAGE)
-        if link.upkeep and (spoilt or order.workers > 1):
-            link.upkeep.discard_worker(trial)
+        if link.internals and (spoilt or order.workers > 1):
+            link.internals.discard_worker(trial)
         return self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        fault = fault_of_worker(str(trial.get_error()))
+        fault = self.link.watchdog.fault_of(trial) or fault_of_worker(str(trial.get_error()))
         self.link.call(self.link.dispatcher.on_fault, trial.config["order"].job.id, fault)
 
 
@@ -129,14 +134,14 @@ class _StopOnError(tune.Stopper):
 def run_jobs(
     coordinator: Coordinator,
     placement: Placement,
-    reach: Reach | None = None,
+    access: AccessCheck | None = None,
     execute: Execute | None = None,
 ) -> None:
     """Until the sweep is complete, on the running Ray. `execute` stands in for real training."""
-    diagnose = partial(fault_of_node, reach) if reach else lambda _: None
+    diagnose = partial(fault_of_node, access) if access else lambda _: None
     link = _Link(Dispatcher(coordinator, placement, LiveNodes(), diagnose))
     runner = tune.with_parameters(
-        JobRunner, datasets=coordinator.inputs.everything, reach=reach, execute=execute
+        JobRunner, datasets=coordinator.inputs.everything, access=access, execute=execute
     )
     with ExitStack() as stack:
         logger = logging.getLogger("ray.tune")
@@ -145,7 +150,8 @@ def run_jobs(
         stack.enter_context(environment(SETTINGS))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="augtune-"))
-        stack.callback(lambda: link.upkeep.close() if link.upkeep else None)
+        stack.callback(lambda: link.internals.close() if link.internals else None)
+        stack.callback(link.watchdog.close)
         tune.Tuner(
             runner,
             tune_config=tune.TuneConfig(

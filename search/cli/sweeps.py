@@ -1,7 +1,8 @@
 """The commands that run a sweep, here or on a cluster."""
 
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,8 @@ from search.cli.app import Assignments, SweepName, app
 
 if TYPE_CHECKING:
     from search.sweep import Sweep
+
+RESUME = "run the same command to resume"
 
 Out = Annotated[
     str, typer.Option(metavar="DIR", help="Where the results go: a folder, s3://... or gs://...")
@@ -35,7 +38,11 @@ def run(
     code: Code = None,
 ) -> None:
     """Run a sweep to its verdict. Run it again to resume or extend it."""
-    _to_verdict(_load(sweep, assignments, code), out, address, code or ())
+    from pipelines.storage import Place
+    from search.subprocess_sweep import SweepRequest
+
+    request = SweepRequest(_load(sweep, assignments, code), Place(out), address, code or ())
+    _to_verdict(partial(request.run_in_subprocess, RESUME, detached=False), out)
 
 
 @app.command()
@@ -79,15 +86,18 @@ def job() -> None:
     import os
     from pathlib import Path
 
+    from pipelines.storage import Place
     from search.cluster.bundle import ORDER_FILE, VERDICT_FOLLOWS
+    from search.subprocess_sweep import SweepRequest
     from search.sweep import Sweep
 
     order = json.loads(Path(ORDER_FILE).read_text())
     os.chdir("..")  # Another node on this host replaces this folder when it unpacks the job.
-    _to_verdict(Sweep.model_validate(order["sweep"]), order["out"], "auto", (), VERDICT_FOLLOWS)
+    request = SweepRequest(Sweep.model_validate(order["sweep"]), Place(order["out"]), "auto", ())
+    _to_verdict(request.run_here, order["out"], VERDICT_FOLLOWS)  # `submit` explains a lost driver.
 
 
-def _load(sweep: str, assignments: list[str] | None, code: list[str] | None) -> "Sweep":
+def _load(sweep: str, assignments: list[str] | None, code: list[str] | None) -> Sweep:
     from search.cluster.bundle import make_importable
     from search.sweep_file import load_sweep
 
@@ -95,22 +105,23 @@ def _load(sweep: str, assignments: list[str] | None, code: list[str] | None) -> 
     return load_sweep(sweep, assignments or ())
 
 
-def _to_verdict(
-    sweep: "Sweep", out: str, address: str | None, code: Sequence[str], heading: str | None = None
-) -> None:
+def _to_verdict(run_sweep: Callable[[], None], out: str, heading: str | None = None) -> None:
     from search.display import console_for
-    from search.progress import Progress
-    from search.report import report_of
-    from search.report_text import print_report
-    from search.run import run_sweep
+    from search.supervisor import SweepProcessError
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        record = run_sweep(sweep, out, Progress(console_for(stderr=True)), address, code)
+        run_sweep()
+    except SweepProcessError as error:
+        raise InputError(str(error)) from None
     except KeyboardInterrupt:
-        typer.echo("Stopped. What had finished is kept: run the same command to resume.", err=True)
+        typer.echo(f"Stopped. What had finished is kept: {RESUME}.", err=True)
         raise typer.Exit(130) from None
-    verdict = report_of(record)
+    from search.record import Record
+    from search.report import report_of
+    from search.report_text import print_report
+
+    verdict = report_of(Record(out))
     if heading:
         typer.echo(heading)
     print_report(verdict, console_for())

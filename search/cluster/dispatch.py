@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from pipelines.errors import InputError, listing
 from pipelines.jobs import Job, Pretraining
+from search.cluster.activity import JobThreads, ProcessId
 from search.cluster.faults import Cause, Fault
 from search.coordinator import Coordinator
 from search.placement import Nodes, Placement
@@ -14,7 +15,7 @@ from search.results import Result
 
 # How often a job is started again, since it last got further than before. A lost node is not the
 # job's doing, and is limited only in case the job is what brings nodes down.
-RETRIES = {Cause.WORKER_DIED: 3, Cause.STORAGE: 6, Cause.NODE_LOST: 50}
+RETRIES = {Cause.WORKER_DIED: 3, Cause.STALLED: 2, Cause.STORAGE: 6, Cause.NODE_LOST: 50}
 LONGEST_PAUSE = 60
 
 
@@ -36,6 +37,8 @@ class Report:
     node_id: str
     fault: Fault | None = None
     started: bool = True
+    # Of each process that computes the job: the worker itself, or a parallel job's ranks.
+    threads: Mapping[ProcessId, JobThreads] = field(default_factory=dict)
 
 
 @dataclass

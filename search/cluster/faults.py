@@ -14,6 +14,7 @@ class Cause(Enum):
     GPU_MEMORY = auto()
     STORAGE = auto()
     WORKER_DIED = auto()
+    STALLED = auto()
     NODE_LOST = auto()
     NODE_UNFIT = auto()
 

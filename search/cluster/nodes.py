@@ -1,5 +1,6 @@
 """The nodes of the running Ray."""
 
+import os
 import socket
 import time
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ import ray
 from ray.util import placement_group, remove_placement_group
 
 from pipelines.errors import InputError
+from search.cluster.activity import JobThreads, ProcessId
 from search.placement import Placement, awaited, place, with_labels
 from search.sweep import ResourceSettings
 
@@ -36,6 +38,12 @@ def node_name(node: dict | None = None) -> str:
     if node:
         return f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})"
     return f"{socket.gethostname()} ({ray.get_runtime_context().get_node_id()[:8]})"
+
+
+def threads_before_job() -> dict[ProcessId, JobThreads]:
+    """What the driver's watchdog needs to know of this process."""
+    process = ProcessId(ray.get_runtime_context().get_node_id(), os.getpid())
+    return {process: JobThreads.before_job()}
 
 
 def selector_avoiding(node_ids: Sequence[str]) -> dict[str, str]:

@@ -12,9 +12,10 @@ from ray.util.queue import Empty, Queue
 
 from pipelines.datasets import Dataset
 from pipelines.jobs import Epoch, Outcome
+from search.cluster.activity import JobThreads, ProcessId
 from search.cluster.dispatch import Order
 from search.cluster.faults import Cause, Fault, fault_in_job
-from search.cluster.nodes import node_name, selector_avoiding
+from search.cluster.nodes import node_name, selector_avoiding, threads_before_job
 from search.results import Result
 
 # What a rank's error says when it is another rank that has gone.
@@ -22,11 +23,12 @@ _PEER_GONE = ("gloo", "nccl", "distnetworkerror")
 
 
 def pretrain_in_parallel(
-    order: Order, dataset: Dataset, result: Result
+    order: Order, dataset: Dataset, result: Result, threads: dict[ProcessId, JobThreads]
 ) -> Iterator[Epoch | Outcome | Fault | None]:
-    """The first rank's events, and None for each quiet second. Sets `result.device` at the start.
+    """The first rank's events, and None for each quiet second.
 
-    Ray Train's workers belong to this process, and end with it.
+    As the ranks start, this sets `result.device` and adds each to `threads`. Ray Train's
+    workers belong to this process, and end with it.
     """
     queue, ended = Queue(actor_options={"num_cpus": 0}), Future[None]()
 
@@ -44,6 +46,9 @@ def pretrain_in_parallel(
             event = queue.get(timeout=1)
         if isinstance(event, tuple):
             result.device, result.node = event
+            event = None
+        elif isinstance(event, dict):
+            threads.update(event)
             event = None
         yield event
         if isinstance(event, Outcome):
@@ -79,6 +84,7 @@ def _on_each_rank(config: dict[str, Any]) -> None:
     (dataset,) = ray.get(config["dataset"])
     resources, first = order.placement.resources, train.get_context().get_world_rank() == 0
     try:
+        queue.put(threads_before_job())
         if first:
             queue.put((f"{order.workers} x {worker.device_name(resources)}", node_name()))
         for event in worker.execute(order.job, dataset, resources):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,17 +17,13 @@ from pipelines.keys import key_of
 from pipelines.storage import Place
 from search.cluster.bundle import ORDER_FILE, VERDICT_FOLLOWS, Code, bundle
 from search.cluster.connect import TOKEN_ADVICE, refuse_credentials
+from search.cluster.ray_internals import quiet_uploads, server_ray_version
 from search.local_ray import environment
 from search.sweep import Sweep
 
 # The sweep and its --out are in a file, so no text of the user's goes through a shell.
 ENTRYPOINT = "python -m search.cli job"
 STOPPED = 130
-_CHATTY = (
-    "ray._private.runtime_env.packaging",
-    "ray.dashboard.modules.dashboard_sdk",
-    "ray.dashboard.modules.job.sdk",
-)
 
 
 class Jobs:
@@ -42,12 +37,11 @@ class Jobs:
                 "http://127.0.0.1:8265. On one of the cluster's nodes, use `augtune run --address`."
             )
         self.address = address.rstrip("/")
-        for name in _CHATTY:
-            logging.getLogger(name).setLevel(logging.ERROR)
+        quiet_uploads()
         # Ray lets RAY_ADDRESS override the address that it is given, and this override both.
         with self._asking(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
             self.client = JobSubmissionClient(self.address)
-        theirs, ours = self.client._server_ray_version or "", version("ray")
+        theirs, ours = server_ray_version(self.client), version("ray")
         if theirs.split(".")[:2] != ours.split(".")[:2]:
             raise InputError(f"The cluster runs Ray {theirs}. Install Ray {ours} on its nodes.")
 

@@ -16,11 +16,12 @@ class Machine:
     gpus: int
 
     @classmethod
-    def this_one(cls) -> "Machine":
+    def this_one(cls) -> Machine:
         import torch
-        from ray._private.utils import get_num_cpus  # knows a container's limit
 
-        return cls(max(1, int(get_num_cpus())), torch.cuda.device_count())
+        from search.cluster.ray_internals import usable_cpus
+
+        return cls(usable_cpus(), torch.cuda.device_count())
 
     def budget(self, images: int) -> tuple[int, int]:
         """Trials and epochs, for runs that together train on this many images an epoch."""

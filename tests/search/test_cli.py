@@ -10,13 +10,14 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
 
+from tests.processes import is_gone, job_workers, started, wait_until
 from tests.support import AUGTUNE, augtune, tiny_sweep, write_sweep
 
 
@@ -28,33 +29,6 @@ def sweep(photos, tmp_path):
 def trials(out):
     folder = out / "results/trials"
     return pd.read_parquet(folder) if (out / "results/examples/part-00000.parquet").exists() else []
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-@contextmanager
-def started(*arguments, **options):
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
-    # A shell's background job hands down an ignored Ctrl-C.
-    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    process = psutil.Popen([AUGTUNE, *map(str, arguments)], start_new_session=True, **options)
-    try:
-        yield process
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-        process.communicate()
-
-
-def is_gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def test_help_imports_nothing_heavy():
@@ -153,7 +127,7 @@ def test_survives_ctrl_c_a_killed_worker_and_kill_9(sweep, tmp_path):
     command += ["--set", f"search.trials={len(kept) + 8}"]
     with started(*command) as process:
         wait_until(lambda: len(trials(out)) > len(kept))
-        next(c for c in process.children(recursive=True) if "JobRunner" in c.cmdline()[0]).kill()
+        job_workers(process)[0].kill()
         stdout, stderr = process.communicate(timeout=200)
     assert process.returncode == 0, stderr
     pd.testing.assert_frame_equal(trials(out)[: len(kept)], kept)

@@ -1,4 +1,4 @@
-"""What a sweep leaves behind, and the commands that list and clear it."""
+"""The commands that list and clear a cache."""
 
 import json
 
@@ -6,18 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 from pipelines.errors import InputError
-from pipelines.jobs import weights_file
 from pipelines.storage import Place
 from search.cli import app
 from tests.support import StandIn, run_here, tiny_sweep
-
-
-class Saving(StandIn):
-    def __call__(self, job, dataset, resources):
-        job.checkpoint.write_bytes(b"progress")
-        for run_id in job.runs.values() if getattr(job, "weights", None) else ():
-            weights_file(job.weights, run_id).write_bytes(b"weights")
-        return super().__call__(job, dataset, resources)
 
 
 def cache_command(*arguments):
@@ -54,24 +45,3 @@ def test_a_mistaken_cache_or_section_is_named(tmp_path):
         cache_command("clear", "--cache", tmp_path / "gone")
     with pytest.raises(InputError, match="no section results, only stores"):
         cache_command("clear", "results")
-
-
-def test_only_the_present_candidates_weights_stay(photos, tmp_path):
-    def files(name):
-        return {
-            file.stem for file in (tmp_path / "out" / name).iterdir() if file.suffix != ".dropped"
-        }
-
-    def extend(*assignments):
-        stand_in.started.clear()
-        record = run_here(content, tmp_path / "out", *assignments, execute=stand_in)
-        assert files("weights") == {row["run_id"] for row in record.rows("candidates")}
-        assert not files("checkpoints")
-        return files("weights")
-
-    stand_in, content = Saving(), tiny_sweep(photos)
-    three = extend("search.finalists=3")
-    one = extend()
-    assert one < three
-    assert extend("search.finalists=3") == three
-    assert {job.id for job in stand_in.started} == three - one

@@ -17,6 +17,7 @@ from search.cluster.submit import Jobs
 from search.record import Record
 from search.report import report_of
 from search.sweep_file import load_sweep
+from tests.processes import job_workers
 from tests.search.cluster.testbed import wait_until
 from tests.support import prepared, tiny_sweep
 
@@ -51,7 +52,7 @@ class Saboteur:
 
     def runners(self):
         nodes = self.testbed.workers
-        return [p for node in nodes for p in self.testbed.processes(node, "JobRunner")]
+        return [p for node in nodes for p in job_workers(self.testbed.raylet(node))]
 
     def kill_trial(self, pick):
         runners = self.once_there_is(self.runners)

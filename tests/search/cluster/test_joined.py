@@ -6,11 +6,13 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from pipelines.errors import InputError
 from search.cluster.connect import check_address
 from search.record import Record
+from tests.processes import is_gone
 from tests.search.cluster.testbed import Link, wait_until
 from tests.support import AUGTUNE, augtune, prepared, run_here, tiny_sweep, write_sweep
 
@@ -62,6 +64,22 @@ def test_a_run_that_fills_a_shared_gpu_gets_one_to_itself(testbed, photos, tmp_p
         assert shares == ([0.5, 1] if '"prime.depth": 2' in run["settings"] else [0.5])
 
 
+def test_a_stopped_worker_on_another_node_is_killed_and_a_waiting_one_is_not(
+    testbed, photos, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("AUGTUNE_STALL_SECONDS", "5")
+    content = tiny_sweep(photos, resources={"checkpoint_seconds": 0})
+    (testbed.controls / "hold").touch()
+    with running(testbed, tmp_path, content) as (until, said):
+        until(lambda: len(testbed.notes("held")) == 2)
+        stopped, waiting = (psutil.Process(note["pid"]) for note in testbed.notes("held"))
+        stopped.suspend()
+        until(lambda: len(testbed.notes("held")) == 3 and is_gone(stopped))
+        assert not is_gone(waiting)
+    assert said().count("It starts again") == said().count("was suspended by a signal") == 1
+    assert [note["restored"] for note in testbed.notes("held")[:3]] == [False, False, True]
+
+
 @LONG
 def test_a_run_that_loses_its_node_reaches_the_same_score(testbed, photos, tmp_path):
     content = tiny_sweep(photos, **BASELINE_ONLY, train={"epochs": 4, "batch_size": 16})
@@ -78,8 +96,11 @@ def test_a_run_that_loses_its_node_reaches_the_same_score(testbed, photos, tmp_p
     assert Record(tmp_path / "out").rows("epochs", columns) == undisturbed.rows("epochs", columns)
 
 
-@pytest.mark.parametrize("loses_one", [False, pytest.param(True, marks=LONG)])
-def test_a_source_model_trains_on_two_workers(testbed, photos, tmp_path, loses_one):
+@pytest.mark.parametrize(
+    "fault", [None, pytest.param("lost", marks=LONG), pytest.param("stopped", marks=LONG)]
+)
+def test_a_source_model_trains_on_two_workers(testbed, photos, tmp_path, monkeypatch, fault):
+    monkeypatch.setenv("AUGTUNE_STALL_SECONDS", "30")
     content = tiny_sweep(photos, **BASELINE_ONLY, search={"seeds": 1, "baselines": ["a"]})
     content["source"] = {"kind": "pretrain", "data": photos["shifted"], "train": {"epochs": 3}}
     content["resources"] = {"device": "cpu", "cpus_per_trial": 2, "source_workers": 2}
@@ -88,7 +109,11 @@ def test_a_source_model_trains_on_two_workers(testbed, photos, tmp_path, loses_o
     with running(testbed, tmp_path, content) as (until, said):
         until(lambda: len(testbed.notes("held")) == 2)
         assert {n["node"] for n in testbed.notes("held")} == {w.node_id for w in testbed.workers}
-        if loses_one:
+        if fault == "stopped":
+            ranks = [psutil.Process(note["pid"]) for note in testbed.notes("held")]
+            ranks[1].suspend()
+            until(lambda: "was suspended by a signal" in said() and all(map(is_gone, ranks)))
+        if fault == "lost":
             testbed.add_worker()
             testbed.kill_worker(testbed.workers[0])
             until(lambda: "It starts again" in said())
@@ -97,7 +122,7 @@ def test_a_source_model_trains_on_two_workers(testbed, photos, tmp_path, loses_o
     assert (source["status"], source["device"]) == ("complete", "2 x cpu")
     assert (run["status"], run["source_id"]) == ("complete", source["source_id"])
     ranks = [note for note in testbed.notes("started") if note["job"] == source["source_id"]]
-    assert [note["restored"] for note in ranks] == [False] * 2 + [True] * 2 * loses_one
+    assert [note["restored"] for note in ranks] == [False] * 2 + [True] * 2 * bool(fault)
 
 
 def test_starts_from_no_gpu_uses_nodes_that_join_and_leaves_out_one_without_access(
@@ -142,6 +167,7 @@ from search.display import console_for
 from search.progress import Progress
 from search.run import run_sweep
 from search.sweep_file import load_sweep
+from tests.processes import is_gone
 from tests.search.cluster.testbed import wait_until
 
 with bundle([]) as code:

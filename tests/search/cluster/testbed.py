@@ -94,17 +94,20 @@ class Testbed:
 
     def kill_worker(self, node):
         """As a spot instance goes: all its processes at once."""
-        raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+        raylet = self.raylet(node)
         for process in [raylet, *raylet.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self.cluster.remove_node(node, allow_graceful=False)
         self.workers.remove(node)
 
+    def raylet(self, node):
+        return psutil.Process(node.all_processes["raylet"][0].process.pid)
+
     def processes(self, node, sign):
         """Those of a node's processes that have `sign` in their command line."""
         found = []
-        for process in psutil.Process(node.all_processes["raylet"][0].process.pid).children(True):
+        for process in self.raylet(node).children(recursive=True):
             with suppress(psutil.Error):
                 found += [process] if sign in " ".join(process.cmdline()) else []
         return found

@@ -21,7 +21,7 @@ ANSWER_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Reach:
+class AccessCheck:
     """Each marker is a file that the driver has written, in a folder that all must share."""
 
     markers: tuple[Place, ...]
@@ -51,25 +51,25 @@ class Reach:
 
 
 @contextmanager
-def marked(out: Place, cache: Place) -> Iterator[Reach]:
+def marked(out: Place, cache: Place) -> Iterator[AccessCheck]:
     """The markers stay for the nodes that join later. Those of a killed driver are overwritten."""
     name = f".shared-{key_of(str(out))}"
     folders = [out] if out.holds(cache) else [out, cache]
-    reach = Reach(tuple(folder / name for folder in folders), secrets.token_hex(8).encode())
+    access = AccessCheck(tuple(folder / name for folder in folders), secrets.token_hex(8).encode())
     try:
-        for marker in reach.markers:
-            marker.write_bytes(reach.content)
-        yield reach
+        for marker in access.markers:
+            marker.write_bytes(access.content)
+        yield access
     finally:
-        for marker in reach.markers:
+        for marker in access.markers:
             with suppress(OSError):
                 marker.remove()
 
 
-def check_nodes(reach: Reach, images: Sequence[Place]) -> None:
+def check_nodes(access: AccessCheck, images: Sequence[Place]) -> None:
     """Raises with what fails on each node that could be given work."""
     nodes = [node for node in live_nodes() if node["Resources"].get("CPU")]
-    if lines := _ask(replace(reach, images=tuple(images)), nodes):
+    if lines := _ask(replace(access, images=tuple(images)), nodes):
         raise InputError(
             "Not every node can take part. Each needs augtune's dependencies, and access to the "
             "data, --out and the cache: put those on a shared folder or in a bucket."
@@ -77,18 +77,18 @@ def check_nodes(reach: Reach, images: Sequence[Place]) -> None:
         )
 
 
-def fault_of_node(reach: Reach, node_id: str) -> str | None:
+def fault_of_node(access: AccessCheck, node_id: str) -> str | None:
     """After a worker's own check has failed. What the driver lacks too is not the node's fault."""
-    nodes = [] if reach.problems() else [n for n in live_nodes() if n["NodeID"] == node_id]
-    return next(iter(_ask(reach, nodes)), None)
+    nodes = [] if access.problems() else [n for n in live_nodes() if n["NodeID"] == node_id]
+    return next(iter(_ask(access, nodes)), None)
 
 
-def _ask(reach: Reach, nodes: Sequence[dict]) -> list[str]:
-    task: Any = ray.remote(num_cpus=0)(Reach.problems)
+def _ask(access: AccessCheck, nodes: Sequence[dict]) -> list[str]:
+    task: Any = ray.remote(num_cpus=0)(AccessCheck.problems)
     answers = {}
     for node in nodes:
         there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-        answers[node_name(node)] = task.options(scheduling_strategy=there).remote(reach)
+        answers[node_name(node)] = task.options(scheduling_strategy=there).remote(access)
     if answers:
         ray.wait([*answers.values()], num_returns=len(answers), timeout=ANSWER_SECONDS)
     return [f"{name} {p}" for name, answer in answers.items() for p in _problems_in(answer)]

@@ -1,0 +1,55 @@
+"""Runs a sweep in a process of its own, which Ray can end without ending the caller.
+
+Ray also leaves threads behind when it shuts down, and has crashed a process that then started it
+again. Starting it safely changes the environment and the current folder, under a program's threads.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+from pipelines.factories import packed, unpack
+from pipelines.storage import Place
+from search.cluster.bundle import Code
+from search.cluster.stalls import StallLimits
+from search.display import console_for
+from search.supervisor import Supervisor
+from search.sweep import Sweep
+
+# How often one launch starts its own Ray again. A cluster is not ours to start.
+RAY_RESTARTS = 3
+
+
+@dataclass(frozen=True)
+class SweepRequest:
+    sweep: Sweep
+    out: Place
+    address: str | None
+    code: Code
+    quiet: bool = False
+
+    def run_here(self) -> None:
+        # A parent that only waits for its child starts sooner without these.
+        from search.progress import Progress
+        from search.run import run_sweep
+
+        console = console_for(stderr=True)
+        console.quiet = self.quiet
+        run_sweep(self.sweep, self.out, Progress(console), self.address, self.code)
+
+    def run_in_subprocess(self, how_to_resume: str, detached: bool) -> None:
+        """Raises what the sweep raised. An interrupt stops the sweep before it goes on."""
+        StallLimits.from_environment()  # Refuses a bad value before any work.
+        console = console_for(stderr=True)
+        console.quiet = self.quiet
+        restarts = 0 if self.address else RAY_RESTARTS
+        supervisor = Supervisor(
+            partial(console.print, soft_wrap=True), restarts, how_to_resume, detached
+        )
+        try:
+            supervisor.run(partial(self._run_with, packed(self.sweep.factories)))
+        finally:
+            console.show_cursor()  # A child that dies leaves it hidden by the live table.
+
+    def _run_with(self, factories: bytes) -> None:
+        unpack(factories)
+        self.run_here()
