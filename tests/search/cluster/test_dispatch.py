@@ -78,6 +78,16 @@ def test_lost_nodes_do_not_use_up_a_jobs_retries(bench):
     assert bench.errors() == ["its worker died, 4 times"]
 
 
+def test_a_job_that_hangs_is_started_again_twice(bench):
+    bench = bench()
+    order, _ = bench.start()
+    for _ in range(2):
+        bench.dispatcher.on_fault(order.job.id, Fault(Cause.STALLED, "its worker hung"))
+        assert bench.start() == [order]
+    bench.dispatcher.on_fault(order.job.id, Fault(Cause.STALLED, "its worker hung"))
+    assert bench.errors() == ["its worker hung, 3 times"]
+
+
 def test_a_job_that_keeps_getting_further_keeps_its_retries(bench):
     bench = bench(train={"epochs": 20})
     order, _ = bench.start()
