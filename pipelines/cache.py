@@ -49,13 +49,21 @@ def building(target: Place) -> AbstractContextManager[object]:
     return nullcontext() if target.is_remote else lock_for(Path(target))
 
 
-def build_once(target: Place, build: Callable[[Path], object]) -> Place:
-    """Has `build` write `target` unless it exists, even when several processes ask at once."""
-    if not is_whole(target):
+def build_once(
+    target: Place, build: Callable[[Path], object], is_intact: Callable[[], bool] = lambda: True
+) -> Place:
+    """Has `build` write `target` unless it exists, even when several processes ask at once.
+
+    A folder that exists is built again if `is_intact` finds that it has lost a file.
+    """
+    if not (is_whole(target) and is_intact()):
         with building(target):
-            if not is_whole(target):
-                with writing(target) as draft:
-                    build(draft)
+            if is_whole(target):
+                if is_intact():
+                    return target
+                (target / _WHOLE if target.is_remote else target).remove()
+            with writing(target) as draft:
+                build(draft)
     return target
 
 

@@ -19,14 +19,13 @@ from pipelines.cache import build_once
 from pipelines.errors import InputError
 from pipelines.images import EXAMPLE_COLUMNS, picture
 from pipelines.storage import read_bytes
-from pipelines.store import ImageStore
+from pipelines.store import SKETCH_SIDE, ImageStore
 
 Work = Callable[[pa.Table], pa.Table]
 MapBlocks = Callable[[Work, list[pa.Table]], Iterable[pa.Table]]
 
 BLOCK_BYTES, BLOCK_ROWS = 32 * 2**20, 512
 JPEG_QUALITY = 92
-SKETCH_SIDE = 4
 _DECODED = pa.schema(
     {
         "row": pa.int64(),
@@ -67,7 +66,7 @@ def prepare(
             done = _write_pixels(folder / "pixels.npy", done, count, store.preprocessing.size)
         _write_index(folder, done, count, advance)
 
-    build_once(store.index, write)
+    build_once(store.index, write, store.is_intact)
 
 
 def _write_pixels(

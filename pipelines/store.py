@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
@@ -22,7 +23,9 @@ Form = Literal["decoded", "encoded"]
 # Raise this when `decode` gives other pixels, so that no older store is reused.
 DECODER_VERSION = 1
 SHARD_ROWS = 1024
+SKETCH_SIDE = 4
 _KEY_ROWS = 8192
+_NPY_HEADER_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,24 @@ class ImageStore:
         return self.folder / "index" if self.shard_rows else self.folder
 
     def exists(self) -> bool:
-        return is_whole(self.index)
+        return is_whole(self.index) and self.is_intact()
+
+    def is_intact(self) -> bool:
+        """Whether every file is there, and every array has its full length.
+
+        Version 0.1.0 could mark a store in a bucket as whole after an upload had failed.
+        """
+        sizes, index = self.folder.file_sizes(), "index/" if self.shard_rows else ""
+        count = (sizes.get(f"{index}digests.npy", 0) - _NPY_HEADER_BYTES) // 8
+        least = {
+            f"{index}sketches.npy": _NPY_HEADER_BYTES + count * 3 * SKETCH_SIDE**2,
+            f"{index}faults.json": len("[]"),
+        }
+        if self.shard_rows:
+            least |= {self.shard(n).name: 1 for n in range(math.ceil(count / self.shard_rows))}
+        else:
+            least["pixels.npy"] = _NPY_HEADER_BYTES + count * 3 * self.preprocessing.size**2
+        return count > 0 and all(sizes.get(name, 0) >= size for name, size in least.items())
 
     def pixels(self, node_cache_bytes: int | None = None) -> np.ndarray:
         """uint8 ``(N, S, S, 3)``, a row per row of the manifest, shared through the page cache."""

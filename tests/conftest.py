@@ -1,4 +1,3 @@
-import logging
 import os
 import uuid
 from pathlib import Path
@@ -6,7 +5,9 @@ from pathlib import Path
 import pytest
 import torch
 
+from pipelines import storage
 from pipelines.storage import Place
+from tests import buckets
 from tests.support import write_photos
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -33,16 +34,38 @@ def photos(tmp_path_factory):
     return write_photos(tmp_path_factory.mktemp("photos"))
 
 
+@pytest.fixture
+def outage():
+    """Makes the `s3` and `gs` buckets refuse chosen requests."""
+    yield buckets.OUTAGE
+    buckets.OUTAGE.end()
+
+
 @pytest.fixture(scope="session")
 def s3_endpoint():
     """An S3-compatible server on loopback."""
-    from moto.server import ThreadedMotoServer
+    from moto.server import DomainDispatcherApplication, create_backend_app
 
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield "http://{}:{}".format(*server.get_host_and_port())
-    server.stop()
+    with buckets.served(DomainDispatcherApplication(create_backend_app)) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(scope="session")
+def gcs_endpoint():
+    """A GCS-compatible server on loopback."""
+    with buckets.served(buckets.GcsEmulator()) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def gs(gcs_endpoint, monkeypatch):
+    """An empty bucket. With an emulator named, no credentials are looked up."""
+    for other in ("CLOUD_STORAGE_EMULATOR_ENDPOINT", "CLOUD_STORAGE_TESTBENCH_ENDPOINT"):
+        monkeypatch.delenv(other, raising=False)
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", gcs_endpoint)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(storage, "GCS_ATTEMPT_SECONDS", 1)
+    return Place(f"gs://{uuid.uuid4().hex}")
 
 
 @pytest.fixture

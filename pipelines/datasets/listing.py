@@ -19,7 +19,7 @@ _DIGITS = re.compile(r"([0-9]+)")
 
 def entries(folder: Place) -> list[Entry]:
     """What is visible in `folder`, with frame_2 before frame_10."""
-    visible = [e for e in folder.entries() if e.name[0] != "." and e.name not in _SYSTEM_FOLDERS]
+    visible = [e for e in folder.entries() if _is_visible(e.name)]
     return sorted(visible, key=lambda entry: natural_order(entry.name))
 
 
@@ -37,7 +37,13 @@ def images_under(folder: Place) -> Iterator[str]:
 
 def files_under(folder: Place, _above: tuple[str, ...] = ()) -> Iterator[str]:
     """Every visible file at any depth, following links."""
-    real = folder.uri if folder.is_remote else os.path.realpath(folder)
+    if folder.is_remote:  # One listing, however many folders there are.
+        paths = [name.split("/") for name in folder.file_sizes()]
+        for names in sorted(paths, key=lambda names: list(map(natural_order, names))):
+            if all(map(_is_visible, names)):
+                yield "/".join([folder.uri, *names])
+        return
+    real = os.path.realpath(folder)
     if real in _above:
         raise InputError(f"{folder} links back to a folder that holds it. Remove the link.")
     for entry in entries(folder):
@@ -52,3 +58,7 @@ def files_under(folder: Place, _above: tuple[str, ...] = ()) -> Iterator[str]:
 def as_name(text: str) -> str:
     """One spelling for accents, which macOS stores decomposed."""
     return unicodedata.normalize("NFC", text)
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in _SYSTEM_FOLDERS

@@ -14,9 +14,10 @@ from search.report import report_of
 from tests.support import run_here, tiny_sweep, write_photos
 
 
-@pytest.fixture(params=["folder", "s3"])
+@pytest.fixture(params=["folder", "s3", "gs"])
 def place(request, tmp_path):
-    return request.getfixturevalue("s3") if request.param == "s3" else Place(tmp_path / "top")
+    is_folder = request.param == "folder"
+    return Place(tmp_path / "top") if is_folder else request.getfixturevalue(request.param)
 
 
 def test_a_bucket_and_a_folder_behave_alike(place):
@@ -73,16 +74,20 @@ def test_a_node_copies_once_and_evicts_what_it_used_least_recently(place):
     assert local_path(files[0], 250).read_bytes() == b"new"
 
 
-def test_a_sweep_on_s3_equals_one_on_disk(s3, tmp_path):
+@pytest.mark.parametrize("scheme", ["s3", "gs"])
+def test_a_sweep_in_a_bucket_equals_one_on_disk(request, scheme, tmp_path):
+    bucket = request.getfixturevalue(scheme)
     entry = write_photos(tmp_path / "photos", 10, 8)
-    (s3 / "photos").upload(tmp_path / "photos")
-    remote = {part: str(s3 / "photos" / part) for part in ("train", "shifted")}
+    (bucket / "photos").upload(tmp_path / "photos")
+    remote = {part: str(bucket / "photos" / part) for part in ("train", "shifted")}
     search = {"trials": 1, "seeds": 1, "baselines": []}
     saving = {"checkpoint_seconds": 0}
-    on_s3 = tiny_sweep(entry | remote, search=search, cache=str(s3 / "cache"), resources=saving)
-    run_here(on_s3, s3 / "out", events=1)
-    assert (s3 / "out/checkpoints").entries()
-    there = run_here(on_s3, s3 / "out")
+    in_bucket = tiny_sweep(
+        entry | remote, search=search, cache=str(bucket / "cache"), resources=saving
+    )
+    run_here(in_bucket, bucket / "out", events=1)
+    assert (bucket / "out/checkpoints").entries()
+    there = run_here(in_bucket, bucket / "out")
     here = run_here(tiny_sweep(entry, search=search), Path(tmp_path, "out"))
     assert report_of(there) == report_of(here)
     assert there.read("epochs")["loss"] == here.read("epochs")["loss"]
