@@ -1,6 +1,6 @@
 """What every reader produces, so that nothing later knows a dataset's kind."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -105,6 +105,27 @@ class Dataset:
     notes: tuple[str, ...] = ()
     # Each shifted row that is a copy, with the row of its original.
     copies: dict[int, int] = field(default_factory=dict, repr=False)
+    # Each shifted row that is scored although it looks like a training row, with that row.
+    doubtful_copies: dict[int, int] = field(default_factory=dict, repr=False)
+
+
+def lost_classes(dataset: Dataset, splits: Mapping[str, Split], reason: str) -> tuple[str, ...]:
+    """A note for each val or test that holds fewer classes in `splits` than in `dataset`.
+
+    `reason` says what is wrong with the images that were left out, as in "are copies".
+    """
+    collection, notes = dataset.collection, []
+    for name, split in splits.items():
+        for part in ("val", "test"):
+            before = collection.labels[dataset.splits[name].part(part)]
+            lost = np.setdiff1d(before, collection.labels[split.part(part)]).tolist()
+            if lost:
+                where = part if len(splits) == 1 else f"{part} of {name}"
+                classes = ", ".join(repr(collection.classes[label]) for label in lost)
+                notes.append(
+                    f"no image of {classes} is scored in {where}, because all of them {reason}"
+                )
+    return tuple(notes)
 
 
 def _codes(column: pa.ChunkedArray, names: list[str]) -> np.ndarray:

@@ -4,16 +4,85 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from pipelines.datasets.copies import without_copies
 from pipelines.errors import InputError
-from tests.support import prepared, run_here, tiny_sweep, write_photos
+from search.inputs import Inputs
+from search.sweep_file import load_sweep
+from tests.pipelines.datasets.belt import write_belt
+from tests.support import build_store_here, prepared, run_here, tiny_sweep, write_photos
 
 
 def copies(entry, **changes):
     (dataset,) = prepared(tiny_sweep(entry, **changes)).datasets.values()
     names = [path.rpartition("/")[2] for path in dataset.collection.manifest["path"].to_pylist()]
-    scored = np.concatenate([rows for s in dataset.splits.values() for rows in (s.val, s.test)])
-    assert not set(dataset.copies) & set(scored)
+    assert not set(dataset.copies) & scored(dataset)
     return {names[copy]: names[original] for copy, original in dataset.copies.items()}
+
+
+def examined(entry, size, **options):
+    """The dataset without its copies, and the name of each row's file."""
+    inputs = Inputs(load_sweep(tiny_sweep(entry, image_size=size), ()))
+    (dataset,), (store,) = inputs.datasets.values(), inputs.stores.values()
+    build_store_here(store, dataset)
+    names = [path.rpartition("/")[2] for path in dataset.collection.manifest["path"].to_pylist()]
+    return without_copies(dataset, store, "holdout", **options), names
+
+
+def scored(dataset):
+    (split,) = dataset.splits.values()
+    return {*split.val.tolist(), *split.test.tolist()}
+
+
+@pytest.mark.parametrize("size", [16, 40, 96])
+@pytest.mark.parametrize(
+    "camera",
+    [{}, {"noise": 0.5}, {"flicker": 0.01}, {"suffix": "jpg"}, {"part": 24, "spread": 0.05}],
+    ids=str,
+)
+def test_frames_of_a_fixed_camera_are_scored_and_named_as_doubtful(tmp_path, camera, size):
+    dataset, _ = examined(write_belt(tmp_path, **camera), size)
+    assert (dataset.copies, len(scored(dataset))) == ({}, 90)
+    assert len(dataset.doubtful_copies) >= 15
+    assert f"{len(dataset.doubtful_copies)} shifted images look like" in dataset.notes[-1]
+
+
+def test_a_copy_is_told_from_the_other_frames_of_its_camera(tmp_path):
+    entry = write_belt(tmp_path, noise=4)
+    Image.open(tmp_path / "train/empty/3.png").save(tmp_path / "shifted/empty/again.bmp")
+    Image.open(tmp_path / "train/nut/4.png").save(tmp_path / "shifted/nut/again.jpg", quality=95)
+    dataset, names = examined(entry, 96)
+    found = {names[copy]: names[original] for copy, original in dataset.copies.items()}
+    assert found == {"again.bmp": "3.png", "again.jpg": "4.png"}
+
+
+def test_a_frame_that_repeats_all_but_a_small_part_is_scored(tmp_path):
+    entry = write_belt(tmp_path)
+    frame = np.array(Image.open(tmp_path / "train/nut/0.png"))
+    frame[20:23, 5:8] += 50
+    Image.fromarray(frame).save(tmp_path / "shifted/nut/two.png")
+    dataset, names = examined(entry, 96)
+    assert not dataset.copies
+    assert names.index("two.png") in dataset.doubtful_copies
+
+
+def test_dropping_the_doubtful_too_leaves_out_both_kinds_and_no_others(tmp_path):
+    entry = write_belt(tmp_path)
+    Image.open(tmp_path / "train/nut/3.png").save(tmp_path / "shifted/nut/again.bmp")
+    (now, _), (before, _) = examined(entry, 40), examined(entry, 40, drop_doubtful=True)
+    assert len(now.copies) == 1
+    assert before.copies.keys() == now.copies.keys() | now.doubtful_copies.keys()
+    assert scored(before) == scored(now) - now.doubtful_copies.keys()
+    assert not before.doubtful_copies
+
+
+def test_a_class_that_is_all_copies_is_named(tmp_path):
+    entry = write_photos(tmp_path)
+    shutil.rmtree(tmp_path / "shifted/red")
+    shutil.copytree(tmp_path / "train/red", tmp_path / "shifted/red")
+    assert examined(entry, 16)[0].notes[-2:] == tuple(
+        f"no image of 'red' is scored in {part}, because all of them are copies"
+        for part in ("val", "test")
+    )
 
 
 def test_a_training_file_is_never_scored_under_any_name_or_class(tmp_path):
@@ -60,7 +129,9 @@ def test_real_photos_are_known_when_resized_or_saved_again_and_no_others(real_da
         "train": real_data / "office/amazon",
         "shifted": tmp_path / "webcam",
     }
-    assert copies(entry, image_size=size).keys() == planted.keys()
+    dataset, names = examined(entry, size)
+    assert {names[row] for row in dataset.copies | dataset.doubtful_copies} == planted.keys()
+    assert len(dataset.doubtful_copies) <= 1
 
 
 def test_unreadable_files_are_all_named_or_skipped_by_choice(tmp_path):
