@@ -48,7 +48,7 @@ def descendants(ancestor, matches):
 
 
 def job_workers(ancestor):
-    """By the actor's name in their logs. Ray does not always manage to set a process's title."""
+    """By the actor's name in their logs. A process's title has the name of Tune's wrapper class."""
 
     def runs_jobs(process):
         files = {Path(file.path) for file in process.open_files()}
