@@ -87,7 +87,8 @@ def folds_of(labels: np.ndarray, groups: np.ndarray, count: int) -> list[tuple[n
         own = np.flatnonzero(labels == label)
         if not np.ptp(groups[own]):
             units[own] += np.arange(len(own)) * count // len(own)
-    with warnings.catch_warnings(action="ignore"):  # of a class with fewer images than folds
+    # scikit-learn warns of a class with fewer images than folds.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         folds = StratifiedGroupKFold(count).split(labels, labels, units)
         return [(kept, held) for kept, held in folds if len(held) and np.ptp(labels[kept])]
 

@@ -11,8 +11,6 @@ from pipelines.worker import execute
 from search.planner import Planner
 from tests.support import prepared, tiny_sweep
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
-
 
 @pytest.fixture
 def case():
@@ -33,6 +31,7 @@ def test_stays_in_its_ball_and_raises_every_loss(case, radius, device):
     assert (after > before).all()
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:foolbox")  # Its own imports from SciPy.
 def test_agrees_with_foolbox(case):
     import foolbox
 

@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import png
 import pytest
 from PIL import Image
 
@@ -120,18 +121,13 @@ def test_real_photos_in_all_orientations_agree(real_data):
     assert all(distance(other, first) < 5 for other in others)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_the_png_suite_agrees_with_libpng(real_data):
-    import torch
-    from torchvision.io import ImageReadMode, decode_png
-
+def test_the_png_suite_agrees_with_pypng(real_data):
     files = sorted((real_data / "image-formats").rglob("*.png"))
     assert len(files) == 161
     for file in files:
         pixels = decode(file.read_bytes(), None, SQUASH)
         if file.name.startswith("basn") and file.stem.endswith(("g08", "c08", "a08", "16")):
-            content = torch.frombuffer(bytearray(file.read_bytes()), dtype=torch.uint8)
-            reference = decode_png(content, ImageReadMode.RGB_ALPHA).permute(1, 2, 0).numpy()
-            reference = reference / np.iinfo(reference.dtype).max
+            width, height, rows, info = png.Reader(bytes=file.read_bytes()).asRGBA()
+            reference = np.reshape(list(rows), (height, width, 4)) / (2 ** info["bitdepth"] - 1)
             alpha = reference[..., 3:]
             assert distance(pixels, 255 * (reference[..., :3] * alpha + 1 - alpha)) < 1, file.name
