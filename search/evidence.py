@@ -1,4 +1,4 @@
-"""What the verdict's runs predicted, read from the record and arranged for resampling."""
+"""What the verdict's runs predicted, read from the record and arranged for the intervals."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pipelines.fields import Flat
 from search.intervals import Sample
-from search.record import Record
+from search.record import Record, Row
 
 
 @dataclass
@@ -26,9 +26,10 @@ class Candidate:
 
 
 class Evidence:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, candidates: list[Row] | None = None) -> None:
+        """`candidates` stands in for the record's table, while the verdict is still training."""
         # Candidates first: they are written last, so every row that they name is then there.
-        self.rows = record.rows("candidates")
+        self.rows = record.rows("candidates") if candidates is None else candidates
         self.record = record
         self.datasets: dict[str, str] = {row["split"]: row["dataset"] for row in self.rows}
         found: dict[tuple[str, str], Candidate] = {}
@@ -70,17 +71,26 @@ class Evidence:
         return (candidate.runs[split][0], part) in self._answers
 
     def correct(
-        self, candidate: Candidate, splits: Sequence[str], part: str
+        self, candidate: Candidate, splits: Sequence[str], *parts: str
     ) -> dict[str, np.ndarray]:
         """By split, ``(seeds, images)``: whether each prediction was right."""
-        return {s: np.array([self._answers[i, part][1] for i in candidate.runs[s]]) for s in splits}
+        return {
+            s: np.hstack([[self._answers[i, p][1] for i in candidate.runs[s]] for p in parts])
+            for s in splits
+        }
 
-    def sample(self, candidate: Candidate, split: str, part: str) -> Sample:
-        dataset = self.datasets[split]
+    def sample(self, candidate: Candidate, split: str, part: str, *further: str) -> Sample:
+        """The images of `part`, which is the one reported on, and then those of `further` parts."""
+        dataset, run = self.datasets[split], candidate.runs[split][0]
         columns = self._examples[dataset]
-        at = np.searchsorted(columns["example"], self._answers[candidate.runs[split][0], part][0])
+        parts = [self._answers[run, name][0] for name in (part, *further)]
+        examples = np.concatenate(parts)
+        at = np.searchsorted(columns["example"], examples)
         labels, groups, clusters = (columns[name][at] for name in ("label", "group", "cluster"))
-        return Sample(dataset, labels, groups, clusters, self._bases.get(dataset))
+        reported = np.arange(len(examples)) < len(parts[0])
+        return Sample(
+            dataset, examples, labels, groups, clusters, reported, self._bases.get(dataset)
+        )
 
     @cached_property
     def _bases(self) -> Mapping[str, str]:

@@ -107,6 +107,7 @@ def _verdict(judge: Judge, per_split: bool) -> dict[str, Any]:
     return {
         "recommended": overall.recommended,
         "policies": overall.policies,
+        "resolution": overall.resolution,
         "splits": {split: judge.compare(searched([split]), [split]) for split in splits},
         "datasets": by_dataset,
         "seeds": len({row["seed"] for row in judge.evidence.rows}),

@@ -9,7 +9,7 @@ from search.display import counted, percent, policy_text, printable, table_of, v
 from search.intervals import Interval
 from search.record import SHARED
 from search.report import Report
-from search.verdict import DATASET_WINNER, SEARCHED, Comparison, Difference
+from search.verdict import DATASET_WINNER, SEARCHED, Comparison, Difference, PolicyResult
 
 MOST_GROUPS = 12
 INTERVAL = "95% interval"
@@ -75,7 +75,30 @@ def conclusion(report: Report) -> Iterator[str]:
         outcomes[verb].append(policy_title(rival))
     if said := [f"{verb} {', '.join(rivals)}" for verb, rivals in outcomes.items() if rivals]:
         yield f"On {_part(report)} it {'; it '.join(said)}."
+    yield from _on_resolution(report, best)
     yield from _on_sharing(report)
+
+
+def _on_resolution(report: Report, best: PolicyResult) -> Iterator[str]:
+    """An undecided verdict does not mean that the policies are equal."""
+    gaps = list((best.objective or best).versus.values())
+    if (searched := report.named(SEARCHED)) and searched is not best:
+        gaps.append((searched.objective or searched).versus[best.name])
+    intervals = [gap.interval for gap in gaps]
+    if not report.resolution or not gaps or any(low > 0 or high < 0 for low, high in intervals):
+        return
+    images = counted(report.resolution.images, f"{_part(report)} image")
+    if report.resolution.difference >= 1:
+        yield (
+            f"With {images}, no difference of any size could have been shown, so this "
+            "recommendation is a guess. Add shifted images."
+        )
+        return
+    margin = min(high - low for low, high in intervals) / 2
+    yield (
+        f"With {images} and {counted(report.seeds, 'seed')}, a difference under about "
+        f"{100 * margin:.1f} points cannot be resolved, so the policies may still differ."
+    )
 
 
 def _on_sharing(report: Report) -> Iterator[str]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pipelines.fields import Flat
 from pipelines.metrics import Metric
 from search.evidence import Candidate, Evidence
-from search.intervals import Interval, Resampler
+from search.intervals import Estimator, Interval, Resolution, Scored
 from search.objective import combined
 from search.record import SHARED
 from search.sweep import Combine
@@ -47,6 +47,7 @@ class Comparison(BaseModel):
     recommended: str | None
     policies: list[PolicyResult]
     sharing_cost: Difference | None = None  # a dataset's own winner, less the shared one
+    resolution: Resolution | None = None  # in the sweep's objective, as `check` gives it
 
     def named(self, name: str | None) -> PolicyResult | None:
         return next((policy for policy in self.policies if policy.name == name), None)
@@ -74,10 +75,10 @@ class Judge:
         contenders = [*winners, *self.baselines]
         if not contenders:
             return Comparison(recommended=None, policies=[])
-        accuracy = self._estimates(contenders, splits, "accuracy", "mean")
+        accuracy, resolution = self._estimates(contenders, splits, "accuracy", "mean")
         objective: Mapping[str, Estimate] = {}
         if self.metric != "accuracy" or (self.combine != "mean" and len(splits) > 1):
-            objective = self._estimates(contenders, splits, self.metric, self.combine)
+            objective, resolution = self._estimates(contenders, splits, self.metric, self.combine)
         policies = [
             self._result(c, splits, accuracy[c.name], objective.get(c.name)) for c in contenders
         ]
@@ -85,7 +86,9 @@ class Judge:
         order = policies[len(winners) :] + policies[: len(winners)]
         recommended = max(order, key=lambda policy: round(policy.val_score, 12)).name
         cost = accuracy[DATASET_WINNER].versus.get(SEARCHED) if DATASET_WINNER in accuracy else None
-        return Comparison(recommended=recommended, policies=policies, sharing_cost=cost)
+        return Comparison(
+            recommended=recommended, policies=policies, sharing_cost=cost, resolution=resolution
+        )
 
     def _estimates(
         self,
@@ -93,23 +96,26 @@ class Judge:
         splits: Sequence[str],
         metric: Metric,
         combine: Combine,
-    ) -> dict[str, Estimate]:
-        evidence = self.evidence
-        samples = {split: evidence.sample(contenders[0], split, self.part) for split in splits}
-        resampler = Resampler(samples, metric, combine)
-        scores = {
-            c.name: resampler.scores(evidence.correct(c, splits, self.part)) for c in contenders
-        }
+    ) -> tuple[dict[str, Estimate], Resolution]:
+        evidence, parts = self.evidence, [self.part]
+        if self.part != "val" and all(
+            evidence.has(c, split, "val") for c in contenders for split in splits
+        ):
+            parts.append("val")
+        samples = {split: evidence.sample(contenders[0], split, *parts) for split in splits}
+        estimator = Estimator(samples, metric, combine)
+        scored = {c.name: estimator.scored(evidence.correct(c, splits, *parts)) for c in contenders}
         estimates = {}
-        for name, own in scores.items():
+        for name, own in scored.items():
             rivals = [c.name for c in self.baselines if c.name != name]
-            rivals += [SEARCHED] if name == DATASET_WINNER and SEARCHED in scores else []
+            rivals += [SEARCHED] if name == DATASET_WINNER and SEARCHED in scored else []
+            bounds = estimator.score(own)
             estimates[name] = Estimate(
-                score=own[:, 0].mean(),
-                interval=resampler.accuracy_interval(own),
-                versus={rival: difference(resampler, own - scores[rival]) for rival in rivals},
+                score=float(bounds.estimate),
+                interval=bounds.interval,
+                versus={rival: difference(estimator, own, scored[rival]) for rival in rivals},
             )
-        return estimates
+        return estimates, estimator.resolution()
 
     def _result(
         self,
@@ -151,11 +157,11 @@ class Judge:
         return dict(zip(names, np.bincount(places, correct) / np.bincount(places), strict=True))
 
 
-def difference(resampler: Resampler, scores: np.ndarray) -> Difference:
+def difference(estimator: Estimator, policy: Scored, rival: Scored) -> Difference:
     """One seed cannot show how much is the seed's luck, so it never beats anything."""
-    low, high = resampler.interval(scores)
-    beats = len(scores) > 1 and low > 0
-    return Difference(difference=scores[:, 0].mean(), interval=(low, high), beats=beats)
+    gap = estimator.difference(policy, rival)
+    beats = policy.seeds > 1 and gap.interval[0] > 0
+    return Difference(difference=float(gap.estimate), interval=gap.interval, beats=beats)
 
 
 def joined(winners: Mapping[str, Candidate]) -> Candidate:

@@ -10,6 +10,7 @@ from pipelines.datasets import Dataset, Split
 from search.check.cost import Cost, counted_cost
 from search.cluster.bundle import Code
 from search.inputs import Inputs
+from search.intervals import Estimator, Resolution, sample_of
 from search.progress import Progress
 from search.sweep import Sweep
 
@@ -24,6 +25,7 @@ class SplitCounts(BaseModel):
     classes: list[str]
     by_class: dict[str, dict[str, int]]  # each class's train, val and test
     missing: dict[str, list[str]]  # the classes that a part lacks, where it lacks any
+    resolution: Resolution  # of this split alone
 
 
 class Copy(BaseModel):
@@ -36,6 +38,7 @@ class Check(BaseModel):
     splits: list[SplitCounts]
     copies: list[Copy] | None  # null where the images were not opened
     skipped: list[str]
+    resolution: Resolution  # of the verdict over all the splits, in the sweep's objective
     cost: Cost
     synthetic: bool
     notes: list[str]
@@ -47,9 +50,10 @@ def check_of(sweep: Sweep, progress: Progress, quick: bool = False, code: Code =
     cost = counted_cost(inputs) if quick else _prepare_and_time(inputs, progress, code)
     datasets = inputs.datasets.values()
     return Check(
-        splits=[_counts(dataset, s) for dataset in datasets for s in dataset.splits.values()],
+        splits=[_counts(d, s, inputs) for d in datasets for s in d.splits.values()],
         copies=None if quick else [copy for dataset in datasets for copy in _copies(dataset)],
         skipped=sorted({fault for own in inputs.skipped.values() for fault in own}),
+        resolution=_resolution(inputs, list(inputs.splits)),
         cost=cost,
         synthetic=any(dataset.collection.synthetic for dataset in datasets),
         notes=list(inputs.notes()),
@@ -71,7 +75,16 @@ def _prepare_and_time(inputs: Inputs, progress: Progress, code: Code) -> Cost:
         return timed_cost(inputs, placement, ray_seconds)
 
 
-def _counts(dataset: Dataset, split: Split) -> SplitCounts:
+def _resolution(inputs: Inputs, splits: list[str]) -> Resolution:
+    samples = {}
+    for split in splits:
+        reader = inputs.splits[split].reader
+        dataset = inputs.datasets[reader.title]
+        samples[split] = sample_of(dataset, dataset.splits[split], reader.base_title)
+    return Estimator(samples, inputs.sweep.search.metric, inputs.sweep.search.combine).resolution()
+
+
+def _counts(dataset: Dataset, split: Split, inputs: Inputs) -> SplitCounts:
     classes, labels = dataset.collection.classes, dataset.collection.labels
     parts = {"train": np.append(split.train, split.in_domain), "val": split.val, "test": split.test}
     counts = {part: np.bincount(labels[r], minlength=len(classes)) for part, r in parts.items()}
@@ -91,6 +104,7 @@ def _counts(dataset: Dataset, split: Split) -> SplitCounts:
         classes=[classes[label] for label in trained],
         by_class={classes[at]: {part: counts[part][at] for part in parts} for at in trained},
         missing={part: names for part, names in lacking.items() if names},
+        resolution=_resolution(inputs, [split.name]),
     )
 
 

@@ -6,6 +6,7 @@ from rich.console import Console
 from search.check.cost import Cost
 from search.check.findings import Check, SplitCounts
 from search.display import counted, duration_text, printable, table_of
+from search.intervals import ASSUMED_DISAGREEMENT, Resolution
 
 MOST_CLASSES, MOST_NAMED = 30, 10
 
@@ -40,6 +41,8 @@ def print_check(check: Check, console: Console) -> None:
         say("The images were not opened, so copies and unreadable files are still counted.")
     elif not check.copies:
         say("No shifted image is a copy of a training image.")
+    say()
+    say(_resolution_text(check.resolution))
     for line in _cost_lines(check.cost):
         say(line)
 
@@ -56,6 +59,23 @@ def _print_classes(splits: list[SplitCounts], console: Console) -> None:
     console.print(table_of(["class", *(f"{s.name}: train / val / test" for s in shown)], rows))
     if len(names) > MOST_CLASSES or len(splits) > len(shown):
         console.print("--json has every class of every split.")
+
+
+def _resolution_text(resolution: Resolution) -> str:
+    images = f"The verdict will rest on {counted(resolution.images, 'image')}"
+    if resolution.difference >= 1:
+        return (
+            f"{images}: too few to show any difference between two policies in this sweep's "
+            "objective. Add shifted images."
+        )
+    text = (
+        f"{images}. To count as a win, a gain must be about {100 * resolution.difference:.1f} "
+        f"points or more, for policies that differ on {ASSUMED_DISAGREEMENT:.0%} of the images."
+    )
+    if (alike := resolution.difference_if_alike) > 1.01 * resolution.difference:
+        outcome = "no gain can be shown" if alike >= 1 else f"it is up to {100 * alike:.1f} points"
+        text += f" If neighbouring files or a group's images are alike, as in a video, {outcome}."
+    return text
 
 
 def _cost_lines(cost: Cost) -> list[str]:

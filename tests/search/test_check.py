@@ -86,3 +86,22 @@ def test_the_disk_is_what_the_sweep_then_takes(photos, tmp_path, cache, method):
     record = run_here(sweep, tmp_path / "out")
     taken = record.folder.size() + cache.size()
     assert rehearsal.cost(paces, 2, 0).disk_bytes == pytest.approx(taken, rel=0.15)
+
+
+def test_says_what_difference_the_images_can_resolve(photos, tmp_path):
+    def checked(entry, *assignments):
+        found, output = quick(tiny_sweep(entry), *assignments), io.StringIO()
+        print_check(found, Console(file=output))
+        return json.loads(found.model_dump_json())["resolution"], output.getvalue()
+
+    resolution, text = checked(photos)
+    assert (resolution["images"], resolution["clusters"]) == (60, 9)
+    # McNemar's test, on the 12 of 60 images that two policies are taken to differ on
+    assert resolution["difference"] == pytest.approx(1.96 * 12**0.5 / 60, rel=0.15)
+    assert resolution["difference_if_alike"] > 2 * resolution["difference"]
+    assert f"a gain must be about {100 * resolution['difference']:.1f} points" in text
+    assert checked(photos, "search.metric=worst_group")[0]["difference"] > resolution["difference"]
+    assert checked(photos, "protocol=paper")[0]["difference"] < resolution["difference"]
+    resolution, text = checked(write_photos(tmp_path, shifted=2))
+    assert resolution["difference"] == 1
+    assert "3 images: too few to show any difference" in text
