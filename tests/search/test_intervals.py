@@ -103,11 +103,14 @@ def test_having_fewer_classes_at_the_same_worst_accuracy_is_no_win(images):
 
 def test_one_class_that_is_clearly_the_worst_gets_its_own_interval():
     own, random = sample_for(10, 200, False), np.random.default_rng(5)
-    right = random.random((300, 1, len(own.labels))) < np.where(own.labels == 0, 0.5, 0.9)
+    right, other = random.random((2, 300, 1, len(own.labels))) < np.where(own.labels, 0.9, 0.5)
     estimator = Estimator({"s": own}, "worst_group", "mean")
     bounds = estimator.score(estimator.scored({"s": right}))
     assert coverage(bounds, 0.5) >= 0.92
     assert np.mean(bounds.high - bounds.low) <= 1.3 * 2 * 1.96 * np.sqrt(0.25 / 200)
+    gap = estimator.difference(*(estimator.scored({"s": each}) for each in (right, other)))
+    assert coverage(gap, 0) >= 0.92
+    assert np.mean(gap.high - gap.low) <= 1.3 * 2 * 1.96 * np.sqrt(0.5 / 200)
 
 
 def test_independent_images_give_the_binomial_interval():
