@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipelines.errors import InputError
+from pipelines.normalisation import IMAGENET
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN, IMAGENET_STD = IMAGENET.mean, IMAGENET.std
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,11 @@ from torch import Tensor, nn
 from pipelines.augment.policy import evaluation_view, training_view
 from pipelines.batches import images_of
 from pipelines.cache import kept_on_node
+from pipelines.factories import code_key, is_factory
 from pipelines.fitting import device_for, starting_model
 from pipelines.jobs import Job, Resources
 from pipelines.keys import key_of, seed_of
+from pipelines.models import shapes_in
 from pipelines.training import autocast
 
 BATCH = 64
@@ -27,8 +29,11 @@ class Extractor:
         self.model = starting_model(job, classes, resources).placed(device).eval()
         self.layer = self.model.layer_named(settings.probe.layer)
         weights = (job.start.stem, job.start.state()) if job.start else (job.seed, classes)
+        code = None
+        if is_factory(settings.model):
+            code = code_key(settings.model), shapes_in(self.model.backbone())
         # The backbone's, whatever the images and the layer.
-        self.key = key_of(settings.model, settings.model_args, settings.size, weights, job.code_key)
+        self.key = key_of(settings.model, settings.model_args, settings.size, weights, code)
 
     def widths(self) -> dict[str, int]:
         view, layers = evaluation_view(self.job.settings), list(self.model.layers)

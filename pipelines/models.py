@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pipelines.classifier import Classifier, Layer, Probed
 from pipelines.errors import InputError, listing
-from pipelines.factories import is_factory, made
+from pipelines.factories import build_module, is_factory
 from pipelines.fields import Flat
 from pipelines.settings import RunSettings
 
@@ -30,6 +30,23 @@ def build_model(
 
 def model_for(settings: RunSettings, classes: int) -> Classifier:
     return build_model(settings.model, classes, settings.size, arguments=settings.model_args)
+
+
+def shapes_in(state: Mapping[str, object]) -> dict[str, tuple[int, ...] | None]:
+    """None for a lazy layer's tensor, which gets its shape from the first batch."""
+    return {
+        key: None if nn.parameter.is_lazy(value) else tuple(value.shape)
+        for key, value in state.items()
+        if isinstance(value, Tensor)
+    }
+
+
+def shapes_of(
+    settings: RunSettings, classes: int = 7, with_head: bool = True
+) -> dict[str, tuple[int, ...] | None]:
+    """Of the network's weights, as it is built now."""
+    model = model_for(settings, classes)
+    return shapes_in(model.state_dict() if with_head else model.backbone())
 
 
 def load_trained(settings: RunSettings, classes: int, state: Mapping[str, Tensor]) -> nn.Module:
@@ -112,7 +129,7 @@ def _with_pools(stages: Mapping[str, Layer]) -> dict[str, Layer]:
 
 def _users(name: str, classes: int, arguments: Flat) -> Classifier:
     """Its head is its last layer with an output for each class. Its stages are its children."""
-    network = made(name, classes, arguments=arguments)
+    network = build_module(name, classes, arguments=arguments)
     layers = [
         (key, m) for key, m in network.named_modules() if isinstance(m, nn.Linear | nn.Conv2d)
     ]

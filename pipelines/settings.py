@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from pipelines.factories import is_factory, named
 from pipelines.fields import Arguments, Flat, Location, Settings, Value, flatten, nest
+from pipelines.normalisation import parse_normalisation
 
 Side = Annotated[int, Field(ge=16, le=2048)]
 Factor = Annotated[float, Field(ge=1, le=100)]
@@ -32,6 +33,11 @@ def _not_one(value: int) -> int:
     if value == 1:
         raise ValueError("should be 0, for no cross-validation, or at least 2")
     return value
+
+
+def _normalisation(text: str) -> str:
+    """One spelling for each, so that equal settings are equal runs."""
+    return str(parse_normalisation(text))
 
 
 class TrainSettings(Settings):
@@ -89,6 +95,7 @@ class SourceSettings(Settings):
     kind: Literal["none", "published", "file", "robust", "pretrain"] = "none"
     weights: str | None = None
     path: Location | None = None
+    normalisation: Annotated[str, AfterValidator(_normalisation)] | None = None
     epsilon: float = Field(0.0, ge=0)
     format: Literal["auto", "folders", "imagenet", "voc", "coco", "yolo", "table", "shapes"] = (
         "auto"
@@ -186,6 +193,8 @@ class RunSettings(Settings):
     def effective(self) -> Flat:
         """The settings that have an effect, by dotted name. Equal ones mean an equal run."""
         flat = flatten(self.model_dump())
+        if self.source.normalisation is None:  # The weights' file decides.
+            del flat["source.normalisation"]
         return {key: value for key, value in flat.items() if has_effect(key, flat)}
 
     def conflict(self) -> str | None:
@@ -277,6 +286,8 @@ def _shapes_the_source(key: list[str], flat: Mapping[str, Value]) -> bool:
             return kind in ("published", "pretrain")
         case ["path"]:
             return kind in ("file", "robust")
+        case ["normalisation"]:
+            return kind == "file"
         case ["epsilon"]:
             return kind in ("robust", "pretrain")
         case _ if kind != "pretrain":

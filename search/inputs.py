@@ -1,7 +1,7 @@
 """What a sweep's runs read: its datasets, their image stores and the weights they start from."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -12,19 +12,23 @@ from pipelines.datasets.copies import without_copies
 from pipelines.datasets.manifest import PARTS
 from pipelines.datasets.protocol import checked, without
 from pipelines.errors import InputError, listing
-from pipelines.factories import code_key, packed
+from pipelines.factories import code_key, is_factory, packed
 from pipelines.fields import ARGUMENT_SECTIONS, Flat, splits_named
 from pipelines.keys import key_of
 from pipelines.settings import Preprocessing, RunSettings
 from pipelines.sources.data import form_of, read_source, source_name
-from pipelines.sources.ready_made import origin_of, ready_made
+from pipelines.sources.ready_made import Start, origin_of, ready_made
 from pipelines.storage import Place
 from pipelines.store import Form, ImageStore
+from search.baselines import without_augmentation
 from search.display import counted
 from search.run_checks import check_runs
 from search.space import extremes_of
 from search.sweep import Sweep
 from search.validation import did_you_mean
+
+# The start of a factory's name among the fingerprints.
+CODE_OF = "The code of "
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,20 @@ class SplitOrigin:
 class Inputs:
     """Reads and checks everything that can be checked before the first trial, without Ray."""
 
-    def __init__(self, sweep: Sweep, cache: Place | None = None) -> None:
-        """`cache` is the default, for a sweep that names none."""
-        self.sweep = sweep
+    def __init__(
+        self,
+        sweep: Sweep,
+        cache: Place | None = None,
+        release_keys: Mapping[str, str] | None = None,
+    ) -> None:
+        """`cache` is the default, for a sweep that names none.
+
+        `release_keys` is given for a sweep that 0.1.0 began, and holds its key for each factory.
+        Such a sweep keeps those keys, its normalisation and its parts, because its rows depend on them.
+        """
+        self.sweep, self._release_keys = sweep, release_keys
+        self.launch_notes: list[str] = []
+        self._shape_keys: dict[str, str] = {}
         self.cache = Place(sweep.cache) if sweep.cache else cache or default_cache()
         self.datasets: dict[str, Dataset] = {}
         self.splits: dict[str, SplitOrigin] = {}
@@ -48,7 +63,7 @@ class Inputs:
         self._check_policies()
         self.source_data: dict[str, Dataset] = {}
         self.stores: dict[tuple[str, Preprocessing], ImageStore] = {}
-        self._starts: dict[str, Place | None] = {}
+        self._starts: dict[str, Start | None] = {}
         self._fingerprints: dict[str, str] = {}
         self.variants = list(dict.fromkeys(self._all_settings()))
         self.skipped: dict[str, list[str]] = {}
@@ -68,9 +83,9 @@ class Inputs:
     def everything(self) -> dict[str, Dataset]:
         return self.datasets | self.source_data
 
-    def baseline(self, name: str, split: str) -> Flat:
+    def baseline(self, name: str, split: str, winner: Flat | None = None) -> Flat:
         origin = self.splits[split]
-        return self.sweep.baseline(name, origin.reader, origin.own_name)
+        return self.sweep.baseline(name, origin.reader, origin.own_name, winner)
 
     def settings_for(self, split: str, policy: Flat) -> RunSettings:
         origin = self.splits[split]
@@ -80,8 +95,26 @@ class Inputs:
         """The ready-made weights that a run, or its pre-training, starts from."""
         origin = origin_of(settings)
         if origin not in self._starts:
-            self._starts[origin] = ready_made(settings, self.cache)
-        return self._starts[origin]
+            is_old = settings.model in (self._release_keys or ())
+            key = None if is_old or settings.source.kind != "file" else self.network_key(settings)
+            keep_default = self._release_keys is not None
+            self._starts[origin] = ready_made(settings, self.cache, key, keep_default)
+        return start.file if (start := self._starts[origin]) else None
+
+    def network_key(self, settings: RunSettings) -> str | None:
+        """For the cache's keys: the code and the shapes of a user's network. None for any other."""
+        if not is_factory(settings.model):
+            return None
+        recorded = (self._release_keys or {}).get(settings.model)
+        return recorded or key_of(self.code_keys[settings.model], self._shape_key(settings))
+
+    def _shape_key(self, settings: RunSettings) -> str:
+        """Shows what the code does not, such as a width that the factory reads from a file."""
+        from pipelines.models import shapes_of  # imports torch
+
+        if (call := _call_of(settings)) not in self._shape_keys:
+            self._shape_keys[call] = key_of(shapes_of(settings))
+        return self._shape_keys[call]
 
     def store_of(self, dataset: str, preprocessing: Preprocessing) -> ImageStore:
         return self.stores[dataset, preprocessing]
@@ -94,7 +127,12 @@ class Inputs:
         self._skip_unreadable()
         for name, store in {name: store for (name, _), store in self.stores.items()}.items():
             if name in self.datasets:
-                unseen = without_copies(self.datasets[name], store, self.sweep.protocol)
+                unseen = without_copies(
+                    self.datasets[name],
+                    store,
+                    self.sweep.protocol,
+                    drop_doubtful=self._release_keys is not None,
+                )
                 self.datasets[name] = checked(unseen, self.sweep.protocol)
             self._fingerprints[name] = _fingerprint(
                 self.everything[name], store.digests().tobytes()
@@ -121,7 +159,12 @@ class Inputs:
     def fingerprints(self) -> dict[str, str]:
         """What must not change during a sweep, under the names that a message gives it."""
         found = {f"The dataset {name}": self.fingerprint(name) for name in self.datasets}
-        found |= {f"The code of {name}": key for name, key in self.code_keys.items()}
+        found |= {CODE_OF + name: key for name, key in self.code_keys.items()}
+        found |= {
+            f"The network that {_call_of(settings)} builds": self._shape_key(settings)
+            for _, settings in self.variants
+            if is_factory(settings.model)
+        }
         starts, sources = set(), set()
         for policy in self.sweep.variants() if self.sweep.searches else ():
             for _, settings in self.sweep.everywhere(policy):
@@ -134,6 +177,8 @@ class Inputs:
 
     def notes(self) -> Iterator[str]:
         """What the user should know before any time is spent."""
+        yield from self.launch_notes
+        yield from dict.fromkeys(s.note for s in self._starts.values() if s and s.note)
         for name, dataset in self.datasets.items():
             if dataset.collection.synthetic:
                 yield f"{name}: synthetic data."
@@ -210,9 +255,12 @@ class Inputs:
                 ]
         for policy in policies:
             yield from ((reader.title, settings) for reader, settings in sweep.everywhere(policy))
+        # A named policy may combine its own source data with any winner's image size.
+        winners = {key_of(own): own for own in map(without_augmentation, policies)}.values()
         for split, dataset in self.dataset_of.items():
             for name in sweep.baselines:
-                yield dataset, self.settings_for(split, self.baseline(name, split))
+                for winner in (None, *(winners if name in sweep.policies else ())):
+                    yield dataset, self.settings_for(split, self.baseline(name, split, winner))
 
     def _require(self, dataset: str, settings: RunSettings) -> None:
         self.start_of(settings)
@@ -240,6 +288,11 @@ class Inputs:
             self.stores[name, preprocessing] = ImageStore.of(
                 manifest, preprocessing, self.cache, form
             )
+
+
+def _call_of(settings: RunSettings) -> str:
+    arguments = ", ".join(f"{key}={value!r}" for key, value in sorted(settings.model_args.items()))
+    return f"{settings.model}({arguments})"
 
 
 def _fingerprint(dataset: Dataset, digests: bytes) -> str:

@@ -12,7 +12,9 @@ import pyarrow as pa
 from pipelines.errors import InputError, listing
 from pipelines.fields import flatten
 from pipelines.settings import SOURCE_LOCATIONS
-from search.inputs import Inputs
+from pipelines.storage import Place
+from search import earlier_release
+from search.inputs import CODE_OF, Inputs
 from search.record import FORMAT_VERSION, Record
 from search.space import type_of
 from search.sweep import Sweep
@@ -36,6 +38,7 @@ PACKAGES = (
 def refuse_changed_settings(record: Record, sweep: Sweep) -> None:
     if not (launches := record.launches()):
         return
+    sweep = earlier_release.with_recorded_names(sweep, launches)
     before, now = _comparable(Sweep.model_validate(launches[0]["settings"])), _comparable(sweep)
     changes = [
         f"{key} was {_shown(before, key)} and is now {_shown(now, key)}"
@@ -49,10 +52,20 @@ def refuse_changed_settings(record: Record, sweep: Sweep) -> None:
         )
 
 
+def inputs_for(record: Record, sweep: Sweep, cache: Place | None = None) -> Inputs:
+    """The sweep's inputs, under the names and keys that `record` already has for them."""
+    launches = record.launches()
+    sweep = earlier_release.with_recorded_names(sweep, launches)
+    return Inputs(sweep, cache, earlier_release.recorded_code_keys(launches))
+
+
 def begin_launch(record: Record, sweep: Sweep, inputs: Inputs) -> None:
     launches, fingerprints = record.launches(), inputs.fingerprints()
+    inputs.launch_notes = earlier_release.check_recorded_code(record, inputs, launches)
     for launch in launches:
         for name, fingerprint in launch["fingerprints"].items():
+            if name.startswith(CODE_OF) and earlier_release.is_from_release(launch):
+                continue
             if fingerprints.get(name, fingerprint) != fingerprint:
                 raise InputError(
                     f"{name} has changed since the sweep in {record.folder} began, so its rows "
@@ -64,7 +77,7 @@ def begin_launch(record: Record, sweep: Sweep, inputs: Inputs) -> None:
         record.create({key: type_of(key, dimension) for key, dimension in sweep.space.items()})
     versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
     details = {
-        "settings": sweep.model_dump(mode="json"),
+        "settings": inputs.sweep.model_dump(mode="json"),
         "fingerprints": fingerprints,
         "datasets": inputs.summary(),
         "versions": versions,

@@ -11,8 +11,7 @@ from pipelines.store import ImageStore
 from search.cluster.bundle import Code, make_importable
 from search.cluster.connect import check_address, is_connected
 from search.coordinator import Coordinator
-from search.inputs import Inputs
-from search.launch import begin_launch, refuse_changed_settings
+from search.launch import begin_launch, inputs_for, refuse_changed_settings
 from search.progress import Progress
 from search.record import Record
 from search.sweep import Sweep
@@ -42,7 +41,7 @@ def run_sweep(
         refuse_changed_settings(record, sweep)
         stack.enter_context(progress)
         progress.say("Reading the data")
-        inputs = Inputs(sweep, record.folder / "cache" if shared else None)
+        inputs = inputs_for(record, sweep, record.folder / "cache" if shared else None)
 
         @cache
         def workers() -> Workers:

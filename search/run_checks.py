@@ -1,7 +1,7 @@
 """Finds, before the first trial, a network or a transform that no run could use."""
 
 from pipelines.errors import InputError
-from pipelines.factories import made
+from pipelines.factories import build_module
 from pipelines.keys import key_of
 from pipelines.settings import RunSettings
 
@@ -28,7 +28,7 @@ def _check_transform(name: str, settings: RunSettings) -> None:
 
     batch = torch.rand(2, 3, settings.size, settings.size)
     try:
-        result = made(name, arguments=settings.transform_args)(batch.clone())
+        result = build_module(name, arguments=settings.transform_args)(batch.clone())
     except InputError:
         raise
     except Exception as error:  # The user's code may raise anything.

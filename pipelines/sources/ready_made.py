@@ -3,28 +3,43 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from pipelines.cache import build_once, local_path
 from pipelines.errors import InputError
 from pipelines.keys import key_of, sha256_of
+from pipelines.normalisation import Normalisation
 from pipelines.settings import RunSettings
 from pipelines.storage import Place
 
 ROBUST_REPOSITORY = "madrylab/robust-imagenet-models"
 
 
+@dataclass(frozen=True)
+class Start:
+    """A checked backbone in the cache, and what the user should know of it."""
+
+    file: Place
+    note: str | None = None
+
+
 def origin_of(settings: RunSettings) -> str:
     """Equal for settings that `ready_made` treats alike."""
     source = settings.source
     epsilon = source.epsilon if source.kind == "robust" else None
-    return key_of(_network(settings), source.kind, source.weights, source.path, epsilon)
+    weights = source.kind, source.weights, source.path, epsilon, source.normalisation
+    return key_of(_network(settings), weights)
 
 
-def ready_made(settings: RunSettings, cache: Place) -> Place | None:
-    """The checked backbone that `settings` start from, in the cache; None for random weights.
+def ready_made(
+    settings: RunSettings, cache: Place, network_key: str | None = None, keep_default: bool = False
+) -> Start | None:
+    """What `settings` start from; None for random weights.
 
-    For a source that is pre-trained here, this is where the pre-training starts.
+    For a source that is pre-trained here, this is where the pre-training starts. `network_key`
+    stands for the code of a user's network. With `keep_default`, a file's config does not change
+    its normalisation.
     """
     source, file = settings.source, None
     if source.kind == "none" or (source.kind == "pretrain" and not source.weights):
@@ -43,10 +58,16 @@ def ready_made(settings: RunSettings, cache: Place) -> Place | None:
         origin = sha256_of(local_path(file))
     else:
         origin = _robust_name(settings) if source.kind == "robust" else _published_name(settings)
-    target = cache / "sources" / f"{key_of(_network(settings), origin)}.safetensors"
-    return build_once(
-        target, lambda draft: _convert(settings, local_path(file) if file else None, draft)
-    )
+    normalisation, note = None, None
+    if file and source.kind == "file":
+        from pipelines.sources.input_statistics import choose_normalisation  # imports torch
+
+        choice = choose_normalisation(settings, file, keep_default)
+        normalisation, note = None if choice.is_default else choice.normalisation, choice.note
+    further = [str(part) for part in (network_key, normalisation) if part]
+    target = cache / "sources" / f"{key_of(_network(settings), origin, *further)}.safetensors"
+    build_once(target, lambda draft: _convert(settings, file, normalisation, draft))
+    return Start(target, note)
 
 
 def _network(settings: RunSettings) -> tuple[object, ...]:
@@ -69,13 +90,16 @@ def _published_name(settings: RunSettings) -> str:
     return name
 
 
-def _convert(settings: RunSettings, file: Path | None, target: Path) -> None:
+def _convert(
+    settings: RunSettings, given: Place | None, normalisation: Normalisation | None, target: Path
+) -> None:
     # torch is slow to import, and a driver whose sources are cached never needs it.
     from huggingface_hub import hf_hub_download
 
     from pipelines.models import build_model, model_for
     from pipelines.sources.weights import load_backbone, serialised
 
+    file = local_path(given) if given else None
     if file is None and settings.source.kind == "robust":
         with _downloading(f"{ROBUST_REPOSITORY}/{_robust_name(settings)}"):
             file = Path(hf_hub_download(ROBUST_REPOSITORY, _robust_name(settings)))
@@ -85,6 +109,9 @@ def _convert(settings: RunSettings, file: Path | None, target: Path) -> None:
     else:
         with _downloading(name := _published_name(settings)):
             model = build_model(settings.model, 2, settings.size, weights=name)
+    if normalisation:
+        for buffer, values in ((model.mean, normalisation.mean), (model.std, normalisation.std)):
+            buffer.copy_(buffer.new_tensor(values).view_as(buffer))
     target.write_bytes(serialised(model.backbone()))
 
 

@@ -241,7 +241,7 @@ class PickleReader:
                 return self._storage(kind, key, length)
             case ("storage", Skipped(kind), str(key), _, length, None):
                 return self._storage(kind, key, length)
-            case ("storage", Skipped(kind), str(key), _, length, (_, start, size)):
+            case ("storage", Skipped(kind), str(key), _, length, (_, int(start), int(size))):
                 whole = self._storage(kind, key, length)  # Until 0.4, a storage could be a view.
                 if is_count(start) and is_count(size) and start + size <= whole.length:
                     return Storage(key, whole.dtype, start, size)

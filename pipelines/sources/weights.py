@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 
 # A checkpoint may have one of these prefixes before the names of the network's weights.
 _PREFIXES = ("", "network.", "module.model.", "module.", "model.", "_orig_mod.")
+# Tensors beside the network's, in which a file may give its input's mean and standard deviation.
+NORMALISATION_TENSORS = (
+    ("mean", "std"),
+    ("normalizer.new_mean", "normalizer.new_std"),
+    ("module.normalizer.new_mean", "module.normalizer.new_std"),
+)
 
 
 def serialised(state: Mapping[str, Tensor]) -> bytes:
@@ -58,13 +64,14 @@ def load_backbone(model: Classifier, name: str, file: Path) -> None:
     prefix = max(_PREFIXES, key=lambda prefix: sum(prefix + key in state for key in wanted))
     found = {key[len(prefix) :]: value for key, value in state.items() if key.startswith(prefix)}
     head = tuple(f"{layer}." for layer in model.head)
+    allowed = set(model.network.state_dict()).union(*NORMALISATION_TENSORS)
     faults = [f"{key} is missing" for key in wanted if key not in found]
     for key, value in found.items():
         if key in wanted and value.shape != wanted[key].shape:
             faults.append(f"{key} is {tuple(value.shape)}, not {tuple(wanted[key].shape)}")
         elif key in wanted and not value.isfinite().all():
             faults.append(f"{key} is not finite")
-        elif key not in model.network.state_dict() and not key.startswith(head):
+        elif key not in allowed and not key.startswith(head):
             faults.append(f"{key} is not part of the network")
     if faults:
         raise InputError(
@@ -73,4 +80,5 @@ def load_backbone(model: Classifier, name: str, file: Path) -> None:
         )
     model.network.load_state_dict({key: found[key] for key in wanted}, strict=False)
     if prefix == "network.":  # One of ours, which carries its normalisation.
-        model.load_state_dict({k: state[k] for k in ("mean", "std") if k in state}, strict=False)
+        own = {k: state[k] for k in ("mean", "std") if k in state and state[k].numel() == 3}
+        model.load_state_dict({k: v.reshape(3, 1, 1) for k, v in own.items()}, strict=False)
