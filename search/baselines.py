@@ -1,4 +1,6 @@
-"""The built-in baselines and the papers' values. Each keeps the sweep's other fixed settings."""
+"""The built-in baselines and the papers' values. Each sets the augmentation and nothing else."""
+
+from collections.abc import Mapping
 
 from pipelines.datasets import Reader
 from pipelines.fields import Flat, flatten
@@ -23,6 +25,21 @@ PAPER_ZOOM: Flat = {
     "source.zoom.min": 1.0,
     "source.zoom.max": 2.0,
 }
+
+
+# How the names of the settings that decide the augmentation begin, also under `source`.
+_AUGMENTATION = (
+    *("prime.", "zoom.", "auto_augment", "transform"),
+    *("train.flip", "train.crop", "probe.copies"),
+)
+
+
+def without_augmentation[T](settings: Mapping[str, T]) -> dict[str, T]:
+    return {
+        key: value
+        for key, value in settings.items()
+        if not key.removeprefix("source.").startswith(_AUGMENTATION)
+    }
 
 
 def baseline_policy(name: str, reader: Reader, split: str, space: Space, base: Flat) -> Flat:

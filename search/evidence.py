@@ -116,9 +116,15 @@ class Evidence:
         grouped = table.group_by(["run_id", "part"], use_threads=False).aggregate(lists)
         columns = (grouped[name] for name in ("run_id", "part", "example_list", "correct_list"))
         return {
-            (run.as_py(), part.as_py()): (_array(examples), _array(correct))
+            (run.as_py(), part.as_py()): _last_copy(_array(examples), _array(correct))
             for run, part, examples, correct in zip(*columns, strict=True)
         }
+
+
+def _last_copy(examples: np.ndarray, correct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Release 0.1.0 could record a run twice. Each copy begins with the same example."""
+    start = np.flatnonzero(examples == examples[0])[-1]
+    return examples[start:], correct[start:]
 
 
 def _array(values: pa.ListScalar) -> np.ndarray:

@@ -142,7 +142,7 @@ def _model(record: Record, choice: Choice) -> bytes:
     folder, run_id = record.folder / "weights", choice.runs[0]["run_id"]
     try:
         state = run_weights(folder, run_id)
-    except (FileNotFoundError, SafetensorError):
+    except FileNotFoundError, SafetensorError:
         raise InputError(
             f"The weights in {weights_file(folder, run_id)} are missing or damaged. Restore the "
             "sweep's weights folder, or export with --only policy."

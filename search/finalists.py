@@ -1,46 +1,46 @@
 """Chooses who is trained again for the verdict: the best trials and the baselines."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from pipelines.fields import Flat
+from search.inputs import Inputs
 from search.objective import combined
-from search.planner import Plan, Planner
-from search.record import SHARED, Row
+from search.record import SHARED
 from search.trials import Search, Trial
 
 
-def plan_verdict(search: Search, planner: Planner) -> tuple[list[Row], list[Plan]]:
-    """The rows of `candidates`, and their jobs. Equal policies share their runs."""
-    rows, plans = [], {}
-    for identity, policies in _candidates(search):
-        for seed in planner.fresh_seeds:
-            for plan in planner.plans(policies, seed, None):
-                plans[plan.job.id] = plan
-                rows += [
-                    identity
-                    | {"run_id": run_id, "split": split, "dataset": plan.job.dataset, "seed": seed}
-                    | {"policy": json.dumps(policies[split]), "after_trials": len(search.finished)}
-                    for split, run_id in plan.job.runs.items()
-                ]
-    return rows, list(plans.values())
+@dataclass(frozen=True)
+class Contender:
+    """A finalist, or a baseline, which has no `trial_id`. `scope` is what it competes for."""
+
+    name: str
+    trial_id: int | None
+    scope: str
+    policies: Mapping[str, Flat]  # by split
 
 
-def _candidates(search: Search) -> Iterator[tuple[Row, Mapping[str, Flat]]]:
-    inputs = search.inputs
+def finalists_of(search: Search) -> list[Contender]:
+    datasets = search.inputs.datasets
     contests = [(scope, scope, splits) for scope, splits in search.scopes.items()]
-    if SHARED in search.scopes and len(inputs.datasets) > 1:
+    if SHARED in search.scopes and len(datasets) > 1:
         # Each dataset's own best, to show what sharing one policy costs it.
-        contests += [
-            (SHARED, name, list(dataset.splits)) for name, dataset in inputs.datasets.items()
-        ]
-    for searched, scope, splits in contests:
-        for trial in _best(search, searched, splits):
-            identity = {"name": f"trial {trial.id}", "trial_id": trial.id, "scope": scope}
-            yield identity, dict.fromkeys(splits, trial.policy)
-    for name in inputs.sweep.baselines:
-        identity = {"name": name, "trial_id": None, "scope": SHARED}
-        yield identity, {split: inputs.baseline(name, split) for split in inputs.splits}
+        contests += [(SHARED, name, list(dataset.splits)) for name, dataset in datasets.items()]
+    return [
+        Contender(f"trial {trial.id}", trial.id, scope, dict.fromkeys(splits, trial.policy))
+        for searched, scope, splits in contests
+        for trial in _best(search, searched, splits)
+    ]
+
+
+def baselines_of(inputs: Inputs, winners: Mapping[str, Flat]) -> list[Contender]:
+    """`winners` holds, by split, the policy that they are to be compared with."""
+    return [
+        Contender(
+            name, None, SHARED, {s: inputs.baseline(name, s, winners.get(s)) for s in inputs.splits}
+        )
+        for name in inputs.sweep.baselines
+    ]
 
 
 def _best(search: Search, searched: str, splits: Sequence[str]) -> list[Trial]:

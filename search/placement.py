@@ -38,7 +38,7 @@ class Placement:
     def jobs_per_device(self) -> int:
         return self.settings.trials_per_gpu if "GPU" in self.request else 1
 
-    def alone(self) -> "Placement":
+    def alone(self) -> Placement:
         """For a job that has a GPU to itself."""
         if self.jobs_per_device == 1:
             return self

@@ -1,7 +1,7 @@
 """Turns a policy and a seed into jobs, each with the pre-training that it must wait for."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, replace
 
 from pipelines.fields import Flat
 from pipelines.jobs import Pretraining, Training
@@ -23,6 +23,29 @@ class Plan:
     @property
     def stage(self) -> str:
         return "verdict" if self.trial_id is None else "search"
+
+    def without(self, run_ids: Set[str]) -> Plan | None:
+        """The plan for its other runs, if it has any."""
+        runs = {split: run for split, run in self.job.runs.items() if run not in run_ids}
+        if len(runs) in (0, len(self.job.runs)):
+            return self if runs else None
+        job_id = _job_id(runs)
+        checkpoint = self.job.checkpoint.parent / f"{job_id}.pt"
+        return replace(self, job=replace(self.job, id=job_id, runs=runs, checkpoint=checkpoint))
+
+
+def distinct(plans: Iterable[Plan], taken: Iterable[str] = ()) -> list[Plan]:
+    """Equal policies share a run. It stays in the first plan that has it, unless it is `taken`."""
+    seen, kept = set(taken), []
+    for plan in plans:
+        if rest := plan.without(seen):
+            kept.append(rest)
+            seen.update(rest.job.runs.values())
+    return kept
+
+
+def _job_id(runs: Mapping[str, str]) -> str:
+    return key_of(runs) if len(runs) > 1 else next(iter(runs.values()))
 
 
 class Planner:
@@ -62,7 +85,7 @@ class Planner:
             seed = self.search_seed  # Nothing is drawn, so the seeds of one source share a run.
         identity = settings.identity(), start and start.stem
         runs = {split: key_of(*identity, split, seed, trial_id) for split in splits}
-        job_id = key_of(runs) if len(runs) > 1 else runs[splits[0]]
+        job_id = _job_id(runs)
         job = Training(
             id=job_id,
             settings=settings,
@@ -72,7 +95,7 @@ class Planner:
             start=start,
             checkpoint=self.folder / "checkpoints" / f"{job_id}.pt",
             code=inputs.code,
-            code_key=inputs.code_keys.get(settings.model),
+            code_key=inputs.network_key(settings),
             runs=runs,
             metric=self.sweep.search.metric,
             best_epoch=self.sweep.protocol == "paper",
@@ -87,10 +110,7 @@ class Planner:
         inputs, own, dataset = self.inputs, settings.for_pretraining(), source_name(settings.source)
         seed = seed if self.sweep.search.fresh_sources else self.search_seed
         epsilon, start = settings.source.epsilon, inputs.start_of(settings)
-        store, code_key = (
-            inputs.store_of(dataset, own.preprocessing),
-            inputs.code_keys.get(own.model),
-        )
+        store, code_key = inputs.store_of(dataset, own.preprocessing), inputs.network_key(own)
         data = inputs.fingerprint(dataset), store.shard_rows
         source_id = key_of(own.identity(), code_key, epsilon, data, seed)
         folder = inputs.cache / "sources"

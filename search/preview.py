@@ -138,8 +138,8 @@ class Preview:
         values = PAPERS_VALUES[key] if dimension is None else values_of(dimension)
         if values is None:
             assert isinstance(dimension, Range)
-            spaced = np.geomspace if dimension.log else np.linspace
-            return spaced(dimension.low, dimension.high, STEPS).tolist()
+            ends = dimension.low, dimension.high, STEPS
+            return (np.geomspace(*ends) if dimension.log else np.linspace(*ends)).tolist()
         picked = np.linspace(0, len(values) - 1, min(len(values), MOST_ROWS)).round()
         return [values[int(at)] for at in picked]
 

@@ -83,12 +83,10 @@ class Progress:
         if self.done:
             self.say(f"Resuming after {counted(self.done, 'finished trial')}")
 
-    def begin_verdict(self, jobs: int) -> None:
+    def begin_verdict(self, who: str, jobs: int) -> None:
         self._begin(VERDICT, jobs)
         if jobs:
-            self.say(
-                f"Verdict: {counted(jobs, 'run')} of the finalists and baselines, on fresh seeds"
-            )
+            self.say(f"Verdict: {counted(jobs, 'run')} of {who}, on fresh seeds")
 
     def running(self, job: Job, plan: Plan, result: Result) -> None:
         if isinstance(job, Training):

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 import pyarrow.compute as pc
 
+from search.baselines import without_augmentation
 from search.display import counted
 from search.evidence import Evidence
 from search.record import Row
+from search.winners import other_differences, winners_by_split
 
 
 def notes_on(launch: Row, evidence: Evidence, trials: int) -> Iterator[str]:
@@ -20,6 +22,7 @@ def notes_on(launch: Row, evidence: Evidence, trials: int) -> Iterator[str]:
         )
     yield from _on_probes(evidence)
     if evidence.rows:
+        yield from _on_baselines(evidence, list(without_augmentation(launch["settings"]["space"])))
         yield from _on_verdict(evidence, trials)
 
 
@@ -54,6 +57,22 @@ def _on_probes(evidence: Evidence) -> Iterator[str]:
         )
 
 
+def _on_baselines(evidence: Evidence, tuned: list[str]) -> Iterator[str]:
+    """`tuned` are the searched settings that are not augmentation."""
+    winners = winners_by_split(evidence)
+    differences = other_differences(evidence, winners) if winners else {}
+    if alike := [name for name, keys in differences.items() if not keys]:
+        who = "Every baseline" if len(alike) == len(differences) else f"Each of {', '.join(alike)}"
+        how = f": it was trained with the same {', '.join(tuned)}" if tuned else ""
+        yield f"{who} differs from the searched policy in the augmentation alone{how}."
+    for name, keys in differences.items():
+        if keys:
+            yield (
+                f"The baseline {name} also differs from the searched policy in {', '.join(keys)}, "
+                "so the gap between them is not due to the augmentation alone."
+            )
+
+
 def _on_verdict(evidence: Evidence, trials: int) -> Iterator[str]:
     if (then := evidence.rows[0]["after_trials"]) < trials:
         yield f"This verdict was reached after {then} trials. Run the sweep again to renew it."
@@ -61,7 +80,7 @@ def _on_verdict(evidence: Evidence, trials: int) -> Iterator[str]:
         if fault := evidence.fault(candidate):
             yield f"Left out: {candidate.name}, which {fault}."
     if len({row["seed"] for row in evidence.rows}) == 1:
-        yield "With one seed the intervals cover the images alone, and nothing is said to beat."
+        yield "With one seed, luck in training cannot be measured, so no policy counts as a win."
     runs = [evidence.runs[row["run_id"]] for row in evidence.rows if row["run_id"] in evidence.runs]
     seeds_of_source = Counter(source for source, _ in {(r["source_id"], r["seed"]) for r in runs})
     kinds = {json.loads(run["settings"])["source.kind"] for run in runs} - {"none", "pretrain"}

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
 
 from pipelines.datasets import Dataset
-from pipelines.jobs import Epoch, Outcome, Pretraining
+from pipelines.jobs import Epoch, Job, Outcome, Pretraining, Status, Training
 from search.planner import Plan
 from search.record import Record, Row
 
@@ -24,6 +24,13 @@ class Result:
     node: str | None = None
     seconds: float = 0
     done: bool = False
+
+    def ended(self, job: Job, status: Status, error: str | None = None) -> Result:
+        """This result, if the driver ends the job here."""
+        splits = list(job.runs) if isinstance(job, Training) else [None]
+        epoch = len(self.epochs) or None
+        outcomes = [Outcome(status, split, epoch=epoch, error=error) for split in splits]
+        return replace(self, outcomes=outcomes, done=True)
 
 
 def write_runs(record: Record, plan: Plan, result: Result, dataset: Dataset) -> list[Row]:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
 
 
-def importances(space: Row, keys: Sequence[str], trials: "pd.DataFrame") -> dict[str, float]:
+def importances(space: Row, keys: Sequence[str], trials: pd.DataFrame) -> dict[str, float]:
     """fANOVA's shares, which sum to 1. `trials` are complete, with a column for each of `keys`.
 
     Optuna's default, PED-ANOVA, seldom finds a listed setting that decides a small sweep.

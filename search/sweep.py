@@ -21,7 +21,7 @@ from pipelines.fields import (
 )
 from pipelines.metrics import Metric
 from pipelines.settings import SWITCHES, RunSettings, has_effect, is_built
-from search.baselines import BASELINES, DEFAULT_BASELINES, baseline_policy
+from search.baselines import BASELINES, DEFAULT_BASELINES, baseline_policy, without_augmentation
 from search.space import Space, extremes_of, values_of
 
 Combine = Literal["mean", "worst"]
@@ -29,6 +29,8 @@ Combine = Literal["mean", "worst"]
 DEFAULT_TRIALS = 24
 # Among the baselines, this stands for every named policy.
 ALL_POLICIES = "policies"
+# What was tuned for one value of these says nothing about another.
+_RECIPE = ("model", "method", "source.kind")
 
 
 class SearchSettings(Settings):
@@ -128,11 +130,19 @@ class Sweep(RunSettings):
     def everywhere(self, policy: Flat) -> Iterator[tuple[Reader, RunSettings]]:
         return ((reader, RunSettings.from_flat(base | policy)) for reader, base in self.bases)
 
-    def baseline(self, name: str, reader: Reader, split: str) -> Flat:
-        """The policy `name` on a split, which goes by its name within its dataset."""
-        if name in self.policies:
-            return on_split(self.policies[name], split)
-        return baseline_policy(name, reader, split, self.space, self.base(reader, split))
+    def baseline(self, name: str, reader: Reader, split: str, winner: Flat | None = None) -> Flat:
+        """The policy `name` on a split, which goes by its name within its dataset.
+
+        It inherits what the search tuned for the `winner`, other than the augmentation. A named
+        policy keeps its own values, and inherits nothing if it trains another way altogether.
+        """
+        inherited = without_augmentation(winner or {})
+        base = self.base(reader, split) | inherited
+        if name not in self.policies:
+            return baseline_policy(name, reader, split, self.space, base) | inherited
+        own = on_split(self.policies[name], split)
+        unlike = any(own.get(key, base[key]) != base[key] for key in _RECIPE)
+        return own if unlike or RunSettings.from_flat(base | own).conflict() else inherited | own
 
     def has_effect(self, key: str, policy: Mapping[str, Value]) -> bool:
         """Whether `key` changes a run of any dataset, under the switches that `policy` sets."""

@@ -64,14 +64,15 @@ class JobRunner(WithoutLogFolder, tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        fault, is_new, self.is_new = None, self.is_new, False
+        fault: Fault | None = None
         try:
             # A new worker reports at once, so that the watchdog knows its threads before any work.
-            if not is_new:
+            if not self.is_new:
                 self.events = self.events or self._start()
                 fault = self._continue(self.events)
         except Exception as error:
             fault = fault_in_job(error)
+        self.is_new = False
         started = self.order.workers == 1 or self.result.device is not None
         node_id = ray.get_runtime_context().get_node_id()
         return {"report": Report(self.result, node_id, fault, started, self.threads)}

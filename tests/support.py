@@ -19,7 +19,7 @@ from pipelines.preparation import prepare
 from pipelines.settings import RunSettings
 from search.coordinator import Coordinator
 from search.inputs import Inputs
-from search.launch import begin_launch, refuse_changed_settings
+from search.launch import begin_launch, inputs_for, refuse_changed_settings
 from search.progress import Progress
 from search.record import Record
 from search.results import Result
@@ -81,9 +81,11 @@ def prepared(content, *assignments):
 
 def run_here(content, out, *assignments, execute=worker.execute, slots=2, events=None):
     """As Tune would, taking the running jobs' epochs in turn. Quits after `events`, like a kill."""
-    inputs, record = prepared(content, *assignments), Record(out)
-    refuse_changed_settings(record, inputs.sweep)
-    begin_launch(record, inputs.sweep, inputs)
+    sweep, record = load_sweep(content, assignments), Record(out)
+    refuse_changed_settings(record, sweep)
+    inputs = inputs_for(record, sweep)
+    inputs.build_stores(build_store_here)
+    begin_launch(record, sweep, inputs)
     coordinator = Coordinator(inputs, record, Progress(Console(file=io.StringIO())))
     resources = Resources(checkpoint_seconds=inputs.sweep.resources.checkpoint_seconds)
     running = []

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from pipelines.datasets.manifest import PARTS, Collection, Dataset, Split
+from pipelines.datasets.manifest import PARTS, Collection, Dataset, Split, lost_classes
 from pipelines.errors import InputError, listing
 from pipelines.keys import seed_of
 
@@ -64,7 +64,8 @@ def without(dataset: Dataset, rows: Sequence[int]) -> Dataset:
     parts = {name: (s.train, np.concatenate([s.val, s.test])) for name, s in splits.items()}
     if dataset.collection.splits:  # A source dataset's val may hold classes that train lacks.
         _check_classes(dataset.name, replace(dataset.collection, splits=parts))
-    return replace(dataset, splits=splits)
+    notes = dataset.notes + lost_classes(dataset, splits, "are unreadable")
+    return replace(dataset, splits=splits, notes=notes)
 
 
 def checked(dataset: Dataset, protocol: Protocol) -> Dataset:
@@ -126,7 +127,8 @@ def _divide_groups(collection: Collection) -> np.ndarray | None:
     for _, shifted in collection.splits.values():
         wholes.append(np.unique(groups[shifted]))
         for label in np.unique(labels[shifted]):
-            cells.append(np.unique(groups[shifted[labels[shifted] == label]], return_counts=True))
+            of_class = shifted[labels[shifted] == label]
+            cells.append(np.unique(groups[of_class], return_counts=True))
     cells.sort(key=lambda cell: len(cell[0]))
     if len(cells[0][0]) < 2:
         return None

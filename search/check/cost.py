@@ -94,8 +94,9 @@ class Rehearsal:
             for at, policy in enumerate(policies)
             for plan in planner.plans(policy, planner.search_seed, at)
         )
+        winner = next(iter(drawn), None)  # The baselines inherit from it.
         baselines = [
-            {s: inputs.baseline(name, s) for s in inputs.splits} for name in sweep.baselines
+            {s: inputs.baseline(name, s, winner) for s in inputs.splits} for name in sweep.baselines
         ]
         contenders = baselines + policies[: _finalists(inputs, self.trials)]
         verdict = _jobs(

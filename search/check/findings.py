@@ -37,6 +37,7 @@ class Copy(BaseModel):
 class Check(BaseModel):
     splits: list[SplitCounts]
     copies: list[Copy] | None  # null where the images were not opened
+    doubtful_copies: list[Copy] | None  # look-alikes that are still scored
     skipped: list[str]
     resolution: Resolution  # of the verdict over all the splits, in the sweep's objective
     cost: Cost
@@ -51,7 +52,10 @@ def check_of(sweep: Sweep, progress: Progress, quick: bool = False, code: Code =
     datasets = inputs.datasets.values()
     return Check(
         splits=[_counts(d, s, inputs) for d in datasets for s in d.splits.values()],
-        copies=None if quick else [copy for dataset in datasets for copy in _copies(dataset)],
+        copies=None if quick else [c for d in datasets for c in _copies(d, d.copies)],
+        doubtful_copies=(
+            None if quick else [c for d in datasets for c in _copies(d, d.doubtful_copies)]
+        ),
         skipped=sorted({fault for own in inputs.skipped.values() for fault in own}),
         resolution=_resolution(inputs, list(inputs.splits)),
         cost=cost,
@@ -108,9 +112,9 @@ def _counts(dataset: Dataset, split: Split, inputs: Inputs) -> SplitCounts:
     )
 
 
-def _copies(dataset: Dataset) -> list[Copy]:
+def _copies(dataset: Dataset, originals: dict[int, int]) -> list[Copy]:
     paths = dataset.collection.manifest["path"]
     return [
         Copy(dataset=dataset.name, image=paths[row].as_py(), original=paths[original].as_py())
-        for row, original in dataset.copies.items()
+        for row, original in originals.items()
     ]

@@ -32,14 +32,15 @@ def print_check(check: Check, console: Console) -> None:
     for note in check.notes:
         say(f"Note: {note}")
     copies = [f"{copy.image} is a copy of {copy.original}" for copy in check.copies or ()]
-    for lines in (copies, check.skipped):
+    alike = [f"{c.image} looks like {c.original}" for c in check.doubtful_copies or ()]
+    for lines in (copies, alike, check.skipped):
         for line in lines[:MOST_NAMED]:
             say(f"  {line}")
         if len(lines) > MOST_NAMED:
             say(f"  and {len(lines) - MOST_NAMED:,} more, which --json lists")
     if check.copies is None:
         say("The images were not opened, so copies and unreadable files are still counted.")
-    elif not check.copies:
+    elif not copies and not alike:
         say("No shifted image is a copy of a training image.")
     say()
     say(_resolution_text(check.resolution))

@@ -22,7 +22,7 @@ ANSWER_SECONDS = 300
 
 @dataclass(frozen=True)
 class AccessCheck:
-    """Each marker is a file that the driver has written, in a folder that all must share."""
+    """Tests a node's access through markers: files that the driver wrote in the shared folders."""
 
     markers: tuple[Place, ...]
     content: bytes

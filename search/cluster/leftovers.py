@@ -1,45 +1,30 @@
-"""Removes the checkpoints and weights that a complete sweep no longer needs."""
+"""Tidies a sweep's checkpoints and weights. A file is ours only if the record names its run."""
 
-import re
-from collections.abc import Iterator, Set
-
-import pyarrow as pa
+from collections.abc import Set
 
 from pipelines.storage import Place
 from search.record import Record
-from search.record.schema import RUN_DETAILS
-
-# A run's file, or the draft of one that a kill left. Anything else in these folders is not ours.
-_OURS = re.compile(r"\.?([0-9a-f]{16})\.(pt|safetensors|dropped)(\.draft)?")
 
 
-def remove_leftovers(record: Record, candidates: Set[str]) -> None:
-    """Only a failed run continues from its checkpoint, and only a candidate is ever exported."""
+def remove_checkpoints(record: Record) -> None:
+    """Those that a kill left behind, of runs that have ended. A failed run continues from its own."""
     runs = record.rows("runs", ["run_id", "status"])
-    failed = {run["run_id"] for run in runs if run["status"] == "failed"}
-    for run_id, file in _files(record.folder / "checkpoints"):
-        if run_id not in failed:
-            file.remove()
-    for run_id, file in _files(record.folder / "weights"):
-        if run_id not in candidates and file.suffix != ".dropped":
-            (file.parent / f"{run_id}.dropped").write_bytes(b"")
-            file.remove()
+    ended = [run["run_id"] for run in runs if run["status"] != "failed"]
+    ours = {name for run_id in ended for name in (f"{run_id}.pt", f".{run_id}.pt.draft")}
+    for entry in (record.folder / "checkpoints").entries():
+        if entry.name in ours and not entry.is_dir:
+            Place(entry.path).remove()
 
 
-def forget_dropped(record: Record, candidates: Set[str]) -> None:
-    """A former finalist that is one again is trained again, so that it has weights."""
-    files = _files(record.folder / "weights")
-    back = {i: file for i, file in files if i in candidates and file.suffix == ".dropped"}
-    if back:
-        recorded = record.read("runs", ["run_id"])["run_id"].to_pylist()
-        kept = pa.array([run_id for run_id in recorded if run_id not in back], pa.string())
-        for name in ("runs", *RUN_DETAILS):
-            record.tables[name].keep("run_id", kept)
-    for file in back.values():
-        file.remove()
+def forget_dropped(record: Record, wanted: Set[str]) -> set[str]:
+    """Forgets the `wanted` runs that have no weights, so that they train again, and returns them.
 
-
-def _files(folder: Place) -> Iterator[tuple[str, Place]]:
-    for entry in folder.entries():
-        if match := _OURS.fullmatch(entry.name):
-            yield match[1], Place(entry.path)
+    Release 0.1.0 deleted a former finalist's weights, and left an empty RUN.dropped in their place.
+    """
+    entries = (record.folder / "weights").entries()
+    markers = {file.stem: file for e in entries if (file := Place(e.path)).suffix == ".dropped"}
+    if dropped := markers.keys() & wanted:
+        record.forget_runs(dropped)
+    for run_id in dropped:
+        markers[run_id].remove()
+    return dropped

@@ -119,7 +119,7 @@ class Watchdog:
         """Returns the node's answer to the last round's question, and asks this round's."""
         if node_id not in self.samplers:
             there = NodeAffinitySchedulingStrategy(node_id, soft=False)
-            actor_class: Any = ray.remote(num_cpus=0, scheduling_strategy=there)(_Sampler)
+            actor_class = ray.remote(_Sampler).options(num_cpus=0, scheduling_strategy=there)
             self.samplers[node_id] = _RemoteSampler(actor_class.remote())
         sampler = self.samplers[node_id]
         if sampler.answer and not ray.wait([sampler.answer], timeout=0)[0]:

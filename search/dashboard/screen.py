@@ -62,7 +62,7 @@ def _show(locations: Sequence[str]) -> None:
 def _follow(sweeps: Sequence[Findings]) -> None:
     try:
         changed = any(current(shown.name, shown.record) is not shown for shown in sweeps)
-    except (InputError, OSError):
+    except InputError, OSError:
         return  # Storage is away for a moment. What is on the screen is still true.
     if changed:
         st.rerun()

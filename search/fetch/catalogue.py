@@ -33,7 +33,7 @@ def _zenodo_files(address: str) -> list[Remote]:
             for file in response.json()["files"]
             if re.match("c_ccm_(annotations|rgb)|readme|licen[cs]e", file["key"], re.IGNORECASE)
         ]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{address} did not answer with a Zenodo record.") from None
 
 

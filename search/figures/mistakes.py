@@ -109,7 +109,7 @@ def _card(example: Row, miss: Row, preprocessing: Preprocessing) -> str:
         Image.fromarray(load(example, preprocessing)).save(encoded, "JPEG", quality=85)
         source = f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
         picture = f'<img src="{source}" alt="{name}" title="{name}">'
-    except (OSError, ValueError, InputError):
+    except OSError, ValueError, InputError:
         picture = f'<div class="absent">{name} cannot be read from here</div>'
     return (
         f"<figure>{picture}<figcaption><b>{escape(miss['label'])}</b><br>"

@@ -54,7 +54,7 @@ def limited_query(locations: Sequence[str], sql: str, limits: Limits) -> tuple[p
     return table.slice(0, limits.rows), len(table) > limits.rows
 
 
-def _watch(child: "subprocess.Popen[bytes]", request: bytes | None, limits: Limits) -> bytes:
+def _watch(child: subprocess.Popen[bytes], request: bytes | None, limits: Limits) -> bytes:
     deadline, process = time.monotonic() + limits.seconds, psutil.Process(child.pid)
     while time.monotonic() < deadline:
         with suppress(subprocess.TimeoutExpired):

@@ -26,26 +26,26 @@ class Results:
     def __repr__(self) -> str:
         return f"Results({', '.join(repr(str(r.folder)) for r in self.records.values())})"
 
-    def query(self, sql: str, parameters: Parameters = None) -> "pd.DataFrame":
+    def query(self, sql: str, parameters: Parameters = None) -> pd.DataFrame:
         """DuckDB SQL. `parameters` fill its `?` from a list, or its `$name` from a mapping."""
         return self.arrow(sql, parameters).to_pandas()
 
     def arrow(self, sql: str, parameters: Parameters = None) -> pa.Table:
         return answer(self.records, sql, parameters)
 
-    def table(self, name: str) -> "pd.DataFrame":
+    def table(self, name: str) -> pd.DataFrame:
         """The whole of a table or a view."""
         if name not in (known := [*TABLES, *VIEWS]):
             raise InputError(f"There is no table {name!r}. Choose from {', '.join(known)}.")
         return self.query(f"FROM {name}")
 
-    def reports(self) -> list["Report"]:
+    def reports(self) -> list[Report]:
         """What `augtune report --json` prints, for each sweep."""
         from search.report import report_of
 
         return [report_of(record, name) for name, record in self.records.items()]
 
-    def report(self) -> "Report":
+    def report(self) -> Report:
         if len(self.records) > 1:
             raise InputError(f"These are {len(self.records)} sweeps. Call reports() instead.")
         return self.reports()[0]

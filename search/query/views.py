@@ -73,7 +73,7 @@ def _parameters(record: Record) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def _policies(record: Record) -> Iterator[tuple[Row, "PolicyResult"]]:
+def _policies(record: Record) -> Iterator[tuple[Row, PolicyResult]]:
     from search.report import report_of  # SciPy is slow to import, and most queries need none.
 
     report = report_of(record)

@@ -1,7 +1,8 @@
 """Reads a sweep's record, and writes it so that a kill at any moment leaves it whole."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -96,7 +97,15 @@ class Record:
         failed = runs.filter(pc.field("status") == "failed")["trial_id"].drop_null()
         # A failed run stops its trial's other runs, which are then recorded as pruned.
         cut_short = (pc.field("status") == "pruned") & pc.field("trial_id").isin(failed)
-        kept = runs.filter((pc.field("status") != "failed") & ~cut_short)["run_id"].combine_chunks()
+        ended = runs.filter((pc.field("status") != "failed") & ~cut_short)["run_id"].to_pylist()
+        # Release 0.1.0 could record a probe's run twice, and then fail to report on it.
+        self._keep_runs(run_id for run_id, rows in Counter(ended).items() if rows == 1)
+
+    def forget_runs(self, run_ids: Set[str]) -> None:
+        self._keep_runs(set(self.read("runs", ["run_id"])["run_id"].to_pylist()) - run_ids)
+
+    def _keep_runs(self, run_ids: Iterable[str]) -> None:
+        kept = pa.array(list(run_ids), pa.string())
         for name in ("runs", *RUN_DETAILS):
             self.tables[name].keep("run_id", kept)
 

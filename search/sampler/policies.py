@@ -58,7 +58,7 @@ class Policies:
             else:
                 values = self.axes[keys[0]].values or ()
                 for index in random.permutation(len(values)) if random else range(len(values)):
-                    yield from completions(chosen | {keys[0]: values[index]}, keys[1:])
+                    yield from completions(chosen | {keys[0]: values[int(index)]}, keys[1:])
 
         return completions({}, self.keys)
 

@@ -131,7 +131,7 @@ class Sampler:
             yield from ({} for _ in range(4))
         if not policies.finite:
             # TPE can cling to a finite corner of the space, such as PRIME off.
-            for positions in self.random.random((50, len(policies.keys))):
+            for positions in self.random.random((50, len(policies.keys))).tolist():
                 yield {k: v for k, v in policies.at(positions).items() if k in policies.switches}
         elif policies.keys:
             yield from filter(self.is_new, self.rest)

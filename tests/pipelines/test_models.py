@@ -69,12 +69,14 @@ def test_alexnets_layers_are_torchvisions_activations():
     ],
 )
 def test_a_timm_network_has_its_stages_and_two_pools_over_the_last(name, size, pooled, width):
-    model, images = build_model(name, 2, size).eval(), torch.rand(2, 3, size, size)
+    # In float64, because float32 sums differ from one kind of CPU to the next.
+    model = build_model(name, 2, size).double().eval()
+    images = torch.rand(2, 3, size, size, dtype=torch.float64)
     with torch.no_grad():
         found = model.features(images, list(model.layers))
         last = model.network.forward_features((images - model.mean) / model.std)
     assert len(found) >= 7
     assert found["avg"].shape == found["max"].shape == (2, width)
     if pooled:
-        expected = last.mean(pooled), last.amax(pooled)
-        torch.testing.assert_close((found["avg"], found["max"]), expected, rtol=1e-3, atol=1e-3)
+        expected = last.float().mean(pooled), last.float().amax(pooled)
+        torch.testing.assert_close((found["avg"], found["max"]), expected)

@@ -1,5 +1,6 @@
 """Whole sweeps, with the real search, record and verdict around a stand-in for training."""
 
+import json
 import math
 import shutil
 from collections import Counter
@@ -260,3 +261,86 @@ def test_the_leaderboard_holds_every_finalist(photos, tmp_path, monkeypatch):
     finalists = {row["trial_id"] for row in record.rows("candidates")} - {None}
     assert len(finalists) == 3
     assert {trial.trial_id for trial in report_of(record).leaderboard} == finalists
+
+
+def verdict_settings(record):
+    """By policy and split, the settings that its verdict runs had."""
+    runs = table(record, "candidates").merge(table(record, "runs")[["run_id", "settings"]])
+    return {(run.name, run.split): json.loads(run.settings) for run in runs.itertuples()}
+
+
+@pytest.mark.parametrize("slots", [1, 4])
+def test_a_gain_from_the_learning_rate_is_not_credited_to_the_augmentation(photos, tmp_path, slots):
+    stand_in = StandIn(lambda settings, _: {0.01: 0.7, 0.02: 0.9, 0.1: 0.4}[settings.train.lr], 0)
+    sweep = tiny_sweep(photos, space={"train.lr": [0.01, 0.02], "prime.depth": [1, 2]})
+    sweep["policies"] = {"zoomed": {"zoom.max": 2}, "slow": {"train.lr": 0.01}}
+    sweep["search"] |= {"finalists": 4, "baselines": ["none", "paper", "policies"]}
+    record = run_here(sweep, tmp_path / "out", execute=stand_in, slots=slots)
+    report, settings = report_of(record), verdict_settings(record)
+    rates = {name: settings[name, "shifted"]["train.lr"] for name in report.policies[0].versus}
+    assert rates == {"none": 0.02, "paper": 0.02, "zoomed": 0.02, "slow": 0.01}
+    assert not [job for job in stand_in.started if job.settings.train.lr == 0.1]
+    assert report.policies[0].versus["none"].difference == pytest.approx(0)
+    assert report.recommended == "none"
+    notes = " ".join(report.notes)
+    assert "none, paper, zoomed differs from the searched policy in the augmentation alone" in notes
+    assert "slow also differs from the searched policy in train.lr" in notes
+
+
+def test_each_splits_baseline_inherits_from_that_splits_winner(tmp_path):
+    best = {"S1": 1, "S2": 0, "S3": 3}
+    stand_in = StandIn(lambda settings, split: 0.5 + 0.3 * (settings.source.epsilon == best[split]))
+    sweep = tiny_sweep(RENDERED, space={"source.epsilon": [0, 1, 3]}, source=SOURCE)
+    sweep["search"] |= {"finalists": 2, "scope": "per_split", "baselines": ["none", "paper"]}
+    settings = verdict_settings(run_here(sweep, tmp_path / "out", execute=stand_in))
+    for name in ("none", "paper"):
+        assert {split: settings[name, split]["source.epsilon"] for split in best} == best
+
+
+def test_a_named_policy_that_trains_another_way_inherits_nothing(photos, tmp_path):
+    sweep = tiny_sweep(photos, space={"train.lr": [0.3], "image_size": [24]})
+    sweep["policies"] = {"pretrained": {"source": SOURCE}, "zoomed": {"zoom.max": 2}}
+    sweep["search"]["baselines"] = ["policies"]
+    settings = verdict_settings(run_here(sweep, tmp_path / "out", execute=StandIn()))
+    found = {name: (own["train.lr"], own["image_size"]) for (name, _), own in settings.items()}
+    assert found == {"trial 0": (0.3, 24), "zoomed": (0.3, 24), "pretrained": (0.005, 16)}
+
+
+@pytest.fixture(scope="module")
+def folds(tmp_path_factory):
+    entry = write_photos(tmp_path_factory.mktemp("folds"), train=16, shifted=0)
+    return {"kind": "folders", "train": entry["train"], "folds": 2}
+
+
+@pytest.mark.parametrize("source", ["none", "pretrain", "one pretrained"])
+@pytest.mark.parametrize("protocol", ["holdout", "paper"])
+@pytest.mark.parametrize("scope", ["shared", "per_split"])
+@pytest.mark.parametrize("method", ["finetune", "probe"])
+def test_every_run_has_one_row(folds, tmp_path, method, scope, protocol, source):
+    """A finalist at depth 0 is the baseline `none` too, and a probe's job holds several splits."""
+    sweep = tiny_sweep(folds, space={"prime.depth": [0, 1]}, method=method, protocol=protocol)
+    sweep |= {"source": SOURCE} if source != "none" else {}
+    sweep["search"] |= {"scope": scope, "finalists": 2, "fresh_sources": source == "pretrain"}
+    jobs = []
+    for slots, cut in [(1, None), (2, None), (5, 9)]:
+        stand_in, out = StandIn(), tmp_path / str(slots)
+        for events in dict.fromkeys([cut, None]):
+            record = run_here(sweep, out, execute=stand_in, slots=slots, events=events)
+        runs = table(record, "runs")
+        assert runs.run_id.is_unique
+        assert set(table(record, "candidates").run_id) == set(runs.run_id[runs.stage == "verdict"])
+        assert not table(record, "predictions").duplicated(["run_id", "part", "example"]).any()
+        assert report_of(record).recommended
+        jobs.append({job.id for job in stand_in.started if getattr(job, "weights", None)})
+    assert jobs[0] == jobs[1] == jobs[2]  # A probe's augmented copies depend on its job's splits.
+
+
+def test_a_run_that_was_recorded_twice_is_trained_again(photos, tmp_path):
+    record = run_here(tiny_sweep(photos), tmp_path / "out", execute=StandIn())
+    before, twice = report_of(record), record.rows("candidates")[0]["run_id"]
+    for name in ("predictions", "runs"):
+        record.append(name, [row for row in record.rows(name) if row["run_id"] == twice])
+    assert report_of(record).policies == before.policies
+    record = run_here(tiny_sweep(photos), tmp_path / "out", execute=StandIn())
+    assert table(record, "runs").run_id.is_unique
+    assert report_of(record).policies == before.policies

@@ -119,7 +119,7 @@ def test_out_of_memory_gets_the_gpu_to_itself_once_and_the_same_settings(bench):
     assert (alone.job, alone.placement.request) == (order.job, {"CPU": 1, "GPU": 1})
     for other in others[:6]:
         bench.report(other, Fault(Cause.JOB, "broken"))
-        bench.dispatcher.coordinator.search.bad_in_a_row.clear()
+        bench.dispatcher.coordinator.steps["search"].search.bad_in_a_row.clear()
     assert not bench.orders()
     bench.dispatcher.on_start(order.job.id)
     assert len(bench.start()) == 3
