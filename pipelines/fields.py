@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter
 
-from pipelines.storage import Place, is_remote
+from pipelines.storage import Location, is_remote
 
 Value = bool | int | float | str | None
 Flat = dict[str, Value]
@@ -20,6 +20,33 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
     )
+
+
+class Rules:
+    """How a group of settings depends on the others. A field of `RunSettings` is annotated with it.
+
+    Each method takes `flat`: all of a run's settings, by dotted name.
+    """
+
+    # The names of its settings. One that ends in a dot stands for a whole section.
+    names: ClassVar[tuple[str, ...]]
+    # Those of its settings that turn others on and off, each before the ones that it governs.
+    switches: ClassVar[tuple[str, ...]] = ()
+
+    def owns(self, key: str) -> bool:
+        return key in self.names or key[: key.find(".") + 1] in self.names
+
+    def has_effect(self, key: str, flat: Mapping[str, Any]) -> bool:
+        """Whether its setting `key` changes the run. Only switches may decide that."""
+        return True
+
+    def defaults(self, flat: Mapping[str, Any]) -> Flat:
+        """Values that depend on other settings, for those that are null."""
+        return {}
+
+    def conflict(self, flat: Mapping[str, Any]) -> str | None:
+        """Why settings that are each valid cannot go together."""
+        return None
 
 
 class Text(str):
@@ -62,17 +89,17 @@ _ARGUMENT: TypeAdapter[Any] = TypeAdapter(Argument, config=Settings.model_config
 
 
 def _absolute(value: object) -> object:
-    if not isinstance(value, str | Path | Place):
+    if not isinstance(value, str | Path | Location):
         return value
     if not str(value).strip():
         raise ValueError("a path must not be empty")
     if is_remote(str(value)):
-        return Place(value).uri
+        return Location(value).uri
     path = Path(PureWindowsPath(value).as_posix() if "\\" in str(value) else value).expanduser()
     return str(((value.folder if isinstance(value, Text) else Path.cwd()) / path).resolve())
 
 
-Location = Annotated[str, BeforeValidator(_absolute)]
+PathSetting = Annotated[str, BeforeValidator(_absolute)]
 
 
 @cache
@@ -95,6 +122,12 @@ def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
         else:
             flat[name] = value
     return flat
+
+
+def section_of(name: str, flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings under `name`, without that prefix."""
+    prefix = f"{name}."
+    return {key[len(prefix) :]: value for key, value in flat.items() if key.startswith(prefix)}
 
 
 def on_split(settings: BySplit, split: str | None) -> Flat:

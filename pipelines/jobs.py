@@ -1,16 +1,14 @@
 """What a worker is asked to do and what it answers. Free of torch, as the driver is."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from pipelines.cache import local_path
+from pipelines.images.store import ImageStore
 from pipelines.metrics import Metric
 from pipelines.settings import RunSettings
-from pipelines.storage import Place
-from pipelines.store import ImageStore
+from pipelines.storage import Location
 
 Status = Literal["complete", "pruned", "diverged", "failed"]
 
@@ -22,8 +20,8 @@ class Job:
     seed: int
     dataset: str
     store: ImageStore
-    start: Place | None  # the backbone to start from, or None for random weights
-    checkpoint: Place
+    start: Location | None  # the backbone to start from, or None for random weights
+    checkpoint: Location
     # The user's own factories, pickled, and a key that changes with the network's code.
     code: bytes | None = field(default=None, kw_only=True, repr=False)
     code_key: str | None = field(default=None, kw_only=True)
@@ -34,7 +32,7 @@ class Pretraining(Job):
     """Trains a source model and writes its backbone to `target`."""
 
     epsilon: float
-    target: Place
+    target: Location
 
     @property
     def radius(self) -> float:
@@ -46,27 +44,14 @@ class Pretraining(Job):
 class Training(Job):
     """One policy with one seed: a run for each split in `runs`, which gives the runs' ids.
 
-    Only a job with a `weights` folder, one of the verdict's, looks at test or keeps its weights.
+    Only the verdict's jobs have `scores_test`. A job keeps its model if it has a `weights` folder.
     """
 
     runs: dict[str, str]
     metric: Metric
     best_epoch: bool
-    weights: Place | None
-
-
-@dataclass(frozen=True)
-class Resources:
-    """What a job may use of its worker, and how often it saves its progress."""
-
-    threads: int = 1
-    gpu_share: float = 0
-    checkpoint_seconds: float = 300
-    # Set on a cluster, where a node copies even a shared folder's files, up to this much.
-    node_cache_bytes: int | None = None
-
-    def local(self, file: Place) -> Path:
-        return local_path(file, self.node_cache_bytes)
+    weights: Location | None
+    scores_test: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -111,5 +96,5 @@ class Pace:
     feature_bytes: float = 0  # for an image, in all of a probe's layers
 
 
-def weights_file(folder: Place, run_id: str) -> Place:
+def weights_file(folder: Location, run_id: str) -> Location:
     return folder / f"{run_id}.safetensors"

@@ -1,19 +1,20 @@
 """Runs any job on this process's share of the machine."""
 
 from collections.abc import Iterator
+from pkgutil import resolve_name
 
 import torch
 
 from pipelines.datasets import Dataset
 from pipelines.factories import unpack
-from pipelines.finetune import finetune
-from pipelines.fitting import device_for
-from pipelines.jobs import Epoch, Job, Outcome, Pretraining, Resources, Training
-from pipelines.memory import keep_freed_memory
-from pipelines.sources.pretrain import pretrain
+from pipelines.jobs import Epoch, Job, Outcome, Pretraining
+from pipelines.models.devices import device_for
+from pipelines.models.memory import keep_freed_memory
+from pipelines.resources import Resources
+from pipelines.training.pretrain import pretrain
 
 
-def take_up(job: Job, resources: Resources) -> None:
+def configure_worker(job: Job, resources: Resources) -> None:
     settings = job.settings
     keep_freed_memory((settings.method, settings.model, settings.size, settings.train.batch_size))
     torch.set_num_threads(resources.threads)
@@ -24,15 +25,10 @@ def take_up(job: Job, resources: Resources) -> None:
 
 def execute(job: Job, dataset: Dataset, resources: Resources) -> Iterator[Epoch | Outcome]:
     """The job's epochs as they end, and an outcome for each of its runs."""
-    take_up(job, resources)
+    configure_worker(job, resources)
     if isinstance(job, Pretraining):
         return pretrain(job, dataset, resources)
-    assert isinstance(job, Training)
-    if job.settings.method == "probe":
-        from pipelines.probe import probe  # scikit-learn is slow to import
-
-        return probe(job, dataset, resources)
-    return finetune(job, dataset, resources)
+    return resolve_name(job.settings.procedure.runner)(job, dataset, resources)
 
 
 def device_name(resources: Resources) -> str:

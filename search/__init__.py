@@ -7,19 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipelines.augment import load_policy
     from pipelines.errors import InputError
-    from pipelines.prediction import load_model
+    from pipelines.inference.policy import load_policy
+    from pipelines.inference.prediction import load_model
     from search.api import tune
-    from search.query import Results
+    from search.results import Results
 
 __all__ = ["InputError", "Results", "load_model", "load_policy", "tune"]
 
 _HOMES = {
     "InputError": "pipelines.errors",
-    "Results": "search.query",
-    "load_model": "pipelines.prediction",
-    "load_policy": "pipelines.augment",
+    "Results": "search.results",
+    "load_model": "pipelines.inference.prediction",
+    "load_policy": "pipelines.inference.policy",
     "tune": "search.api",
 }
 

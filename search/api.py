@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.errors import InputError, listing
-from pipelines.storage import Place
-from search.cluster.bundle import Code, make_importable
-from search.cluster.connect import is_connected
-from search.query import Results
+from pipelines.storage import Location
+from search.results import Results
+from search.runtime.bundle import Code, make_importable
+from search.runtime.cluster.connect import is_connected
 from search.subprocess_sweep import SweepRequest
-from search.sweep_file import load_sweep
+from search.sweep.loading import load_sweep
 
 
 def tune(
@@ -30,7 +30,7 @@ def tune(
     """
     code = [code] if isinstance(code, str | Path) else code
     make_importable(code)
-    request = SweepRequest(load_sweep(sweep, changes or ()), Place(out), address, code, quiet)
+    request = SweepRequest(load_sweep(sweep, changes or ()), Location(out), address, code, quiet)
     if is_connected():
         request.run_here()
     else:

@@ -1,119 +1,75 @@
-"""Writes a finished job into the record."""
+"""The results of sweeps, for Python programs and notebooks."""
 
-import json
+import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
-from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-import numpy as np
+import pyarrow as pa
 
-from pipelines.datasets import Dataset
-from pipelines.jobs import Epoch, Job, Outcome, Pretraining, Status, Training
-from search.planner import Plan
-from search.record import Record, Row
+from pipelines.errors import InputError
+from pipelines.storage import Location
+from search.query.database import TABLES, VIEWS, Parameters, answer
+from search.query.names import SweepLocation, named_records
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-@dataclass
-class Result:
-    """What a worker has said of its job so far."""
-
-    epochs: list[Epoch] = field(default_factory=list)
-    outcomes: list[Outcome] = field(default_factory=list)
-    device: str | None = None
-    threads: int | None = None
-    node: str | None = None
-    seconds: float = 0
-    done: bool = False
-
-    def ended(self, job: Job, status: Status, error: str | None = None) -> Result:
-        """This result, if the driver ends the job here."""
-        splits = list(job.runs) if isinstance(job, Training) else [None]
-        epoch = len(self.epochs) or None
-        outcomes = [Outcome(status, split, epoch=epoch, error=error) for split in splits]
-        return replace(self, outcomes=outcomes, done=True)
+    from search.report import Report
 
 
-def write_runs(record: Record, plan: Plan, result: Result, dataset: Dataset) -> list[Row]:
-    """The details go first. The rows in `runs`, which are returned, commit them."""
-    job, runs = plan.job, []
-    epochs: list[Row] = []
-    scores: list[Row] = []
-    probes: list[Row] = []
-    for outcome in result.outcomes:
-        assert outcome.split
-        run = {"run_id": job.runs[outcome.split], "trial_id": plan.trial_id, "split": outcome.split}
-        epochs += [run | asdict(epoch) for epoch in result.epochs]
-        probes += [run | asdict(outcome.svm) | {"score": outcome.score}] if outcome.svm else []
-        for part, predicted in outcome.predictions.items():
-            rows = dataset.splits[outcome.split].part(part)
-            scores += [run | {"part": part} | row for row in _scores(dataset, rows, predicted)]
-            if plan.stage == "verdict":
-                _write_predictions(record, run | {"part": part}, dataset, rows, predicted)
-        runs.append(
-            run
-            | _ending(result, outcome)
-            | {
-                "dataset": job.dataset,
-                "stage": plan.stage,
-                "seed": job.seed,
-                "epoch": outcome.epoch,
-                "source_id": job.start and job.start.stem,
-                "settings": json.dumps(job.settings.effective()),
-                "threads": result.threads,
-                "node": result.node,
-            }
-        )
-    record.append("epochs", epochs)
-    record.append("scores", scores)
-    record.append("probes", probes)
-    record.append("runs", runs)
-    return runs
+class Results:
+    """The records of one sweep or several. Every call reads them as they are at that moment."""
 
+    def __init__(self, *locations: SweepLocation) -> None:
+        self.records = named_records(locations)
 
-def write_source(record: Record, job: Pretraining, stage: str, result: Result) -> Row:
-    row = _ending(result, result.outcomes[0]) | {
-        "source_id": job.id,
-        "stage": stage,
-        "seed": job.seed,
-        "epsilon": job.epsilon,
-        "radius": job.radius,
-        "settings": json.dumps(job.settings.effective()),
-    }
-    if result.epochs or row["status"] != "complete":  # Otherwise another sweep trained it.
-        record.append("sources", [row])
-    return row
+    def __repr__(self) -> str:
+        return f"Results({', '.join(repr(str(r.folder)) for r in self.records.values())})"
 
+    def query(self, sql: str, parameters: Parameters = None) -> pd.DataFrame:
+        """DuckDB SQL. `parameters` fill its `?` from a list, or its `$name` from a mapping."""
+        return self.arrow(sql, parameters).to_pandas()
 
-def _ending(result: Result, outcome: Outcome) -> Row:
-    return {
-        "status": outcome.status,
-        "score": outcome.score,
-        "error": outcome.error,
-        "device": result.device,
-        "seconds": result.seconds / len(result.outcomes),
-        "finished_at": datetime.now(UTC),
-    }
+    def arrow(self, sql: str, parameters: Parameters = None) -> pa.Table:
+        return answer(self.records, sql, parameters)
 
+    def table(self, name: str) -> pd.DataFrame:
+        """The whole of a table or a view."""
+        if name not in (known := [*TABLES, *VIEWS]):
+            raise InputError(f"There is no table {name!r}. Choose from {', '.join(known)}.")
+        return self.query(f"FROM {name}")
 
-def _scores(dataset: Dataset, rows: np.ndarray, predicted: np.ndarray) -> Sequence[Row]:
-    """The whole part, whose group is null, and then each of its groups."""
-    collection = dataset.collection
-    correct, groups = predicted == collection.labels[rows], collection.groups[rows]
-    sizes, hits = np.bincount(groups), np.bincount(groups, correct)
-    return [{"group": None, "images": len(rows), "accuracy": correct.mean()}] + [
-        {"group": collection.group_names[g], "images": sizes[g], "accuracy": hits[g] / sizes[g]}
-        for g in np.flatnonzero(sizes)
-    ]
+    def reports(self) -> list[Report]:
+        """What `augtune report --json` prints, for each sweep."""
+        from search.report import report_of
 
+        return [report_of(record, name) for name, record in self.records.items()]
 
-def _write_predictions(
-    record: Record, run: Row, dataset: Dataset, rows: np.ndarray, predicted: np.ndarray
-) -> None:
-    classes = np.array(dataset.collection.classes, object)
-    constants = {key: run[key] for key in ("run_id", "split", "part")} | {"dataset": dataset.name}
-    columns = {
-        "example": rows,
-        "label": classes[dataset.collection.labels[rows]],
-        "predicted": classes[predicted],
-    }
-    record.append("predictions", {k: [v] * len(rows) for k, v in constants.items()} | columns)
+    def report(self) -> Report:
+        if len(self.records) > 1:
+            raise InputError(f"These are {len(self.records)} sweeps. Call reports() instead.")
+        return self.reports()[0]
+
+    def write_html(self, file: str | os.PathLike[str], photos: bool = True) -> None:
+        """What `augtune report --html` writes."""
+        from search.html_report import write_html_report
+
+        write_html_report(self.records, Location(file), photos)
+
+    def export(
+        self,
+        to: str | os.PathLike[str] | None = None,
+        *,
+        split: str | None = None,
+        policy: str | None = None,
+        only: Sequence[str] = (),
+        force: bool = False,
+    ) -> dict[str, Location]:
+        """What `augtune export` writes: the files of the `policy`, the `model` and the `study`."""
+        from search.export.files import export
+
+        if len(self.records) > 1:
+            raise InputError(f"These are {len(self.records)} sweeps. Export one at a time.")
+        (record,) = self.records.values()
+        parts = [only] if isinstance(only, str) else only
+        return export(record, Location(to) if to else None, split, policy, parts, force)

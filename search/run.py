@@ -6,23 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipelines.datasets import Dataset
-from pipelines.storage import Place
-from pipelines.store import ImageStore
-from search.cluster.bundle import Code, make_importable
-from search.cluster.connect import check_address, is_connected
-from search.coordinator import Coordinator
-from search.launch import begin_launch, inputs_for, refuse_changed_settings
-from search.progress import Progress
+from pipelines.images.store import ImageStore
+from pipelines.storage import Location
+from search.engine.coordinator import Coordinator
+from search.engine.launch import begin_launch, inputs_for, refuse_changed_settings
+from search.engine.progress import Progress
 from search.record import Record
+from search.runtime.bundle import Code, make_importable
+from search.runtime.cluster.connect import check_address, is_connected
 from search.sweep import Sweep
 
 if TYPE_CHECKING:
-    from search.cluster.workers import Workers
+    from search.runtime.workers import Workers
 
 
 def run_sweep(
     sweep: Sweep,
-    out: Place | Path | str,
+    out: Location | Path | str,
     progress: Progress,
     address: str | None = None,
     code: Code = (),
@@ -45,15 +45,17 @@ def run_sweep(
 
         @cache
         def workers() -> Workers:
-            from search.cluster.workers import ready_workers  # imports Ray
+            from search.runtime.workers import ready_workers  # imports Ray
 
             return stack.enter_context(
                 ready_workers(inputs, record.folder, progress, address, code, shared)
             )
 
         def build(store: ImageStore, dataset: Dataset) -> None:
+            from search.runtime.workers import build_store
+
             workers()
-            progress.build_store(store, dataset)
+            build_store(progress, store, dataset)
 
         inputs.build_stores(build)
         begin_launch(record, sweep, inputs)
@@ -62,7 +64,7 @@ def run_sweep(
         coordinator = Coordinator(inputs, record, progress)
         if coordinator.has_work():
             placement, access = workers()
-            from search.tuning import run_jobs
+            from search.runtime.tune.driver import run_jobs
 
             run_jobs(coordinator, placement, access)
     return record
@@ -71,7 +73,7 @@ def run_sweep(
 def _on_several_nodes(sweep: Sweep) -> bool:
     if not is_connected():
         return False
-    from search.cluster.nodes import cluster_settings, live_nodes
+    from search.runtime.nodes import cluster_settings, live_nodes
 
     limits = cluster_settings(sweep.resources)
     return len(live_nodes()) > 1 or bool(limits.max_gpus or limits.max_cpus)

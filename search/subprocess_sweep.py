@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from pipelines.factories import packed, unpack
-from pipelines.storage import Place
-from search.cluster.bundle import Code
-from search.cluster.stalls import StallLimits
+from pipelines.storage import Location
 from search.display import console_for
-from search.supervisor import Supervisor
+from search.runtime.bundle import Code
+from search.runtime.local.supervisor import Supervisor
+from search.runtime.stalls import StallLimits
 from search.sweep import Sweep
 
 # How often one launch starts its own Ray again. A cluster is not ours to start.
@@ -22,19 +22,19 @@ RAY_RESTARTS = 3
 @dataclass(frozen=True)
 class SweepRequest:
     sweep: Sweep
-    out: Place
+    out: Location
     address: str | None
     code: Code
     quiet: bool = False
 
     def run_here(self) -> None:
         # A parent that only waits for its child starts sooner without these.
-        from search.progress import Progress
+        from search.console_progress import ConsoleProgress
         from search.run import run_sweep
 
         console = console_for(stderr=True)
         console.quiet = self.quiet
-        run_sweep(self.sweep, self.out, Progress(console), self.address, self.code)
+        run_sweep(self.sweep, self.out, ConsoleProgress(console), self.address, self.code)
 
     def run_in_subprocess(self, how_to_resume: str, detached: bool) -> None:
         """Raises what the sweep raised. An interrupt stops the sweep before it goes on."""

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from pipelines import storage
-from pipelines.storage import Place
+from pipelines.storage import Location
+from pipelines.storage import location as storage
 from tests import buckets
 from tests.support import write_photos
 
@@ -18,7 +18,7 @@ torch.set_num_threads(1)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("AUGTUNE_CACHE", str(tmp_path / "cache"))
     torch.manual_seed(0)
-    return Place(tmp_path / "cache")
+    return Location(tmp_path / "cache")
 
 
 @pytest.fixture(scope="session")
@@ -65,7 +65,7 @@ def gs(gcs_endpoint, monkeypatch):
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", gcs_endpoint)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(storage, "GCS_ATTEMPT_SECONDS", 1)
-    return Place(f"gs://{uuid.uuid4().hex}")
+    return Location(f"gs://{uuid.uuid4().hex}")
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def s3(s3_endpoint, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test-key")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test-secret")
     boto3.client("s3", endpoint_url=s3_endpoint).create_bucket(Bucket=(name := uuid.uuid4().hex))
-    return Place(f"s3://{name}")
+    return Location(f"s3://{name}")
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from PIL import Image
 
-from pipelines.datasets.rendered import write_rendered
+from pipelines.datasets.readers.rendered import write_rendered
 from pipelines.keys import seed_of
 
 COLOURS = [(200, 40, 40), (40, 200, 40), (40, 40, 200)]

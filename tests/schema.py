@@ -7,8 +7,8 @@ from pathlib import Path
 from pipelines.fields import ARGUMENT_SECTIONS, leaves
 from pipelines.settings import RunSettings
 from search.sweep import Published, Sweep
-from search.sweep_file import SCHEMA
-from search.validation import OVERRIDABLE, READERS
+from search.sweep.loading import SCHEMA
+from search.sweep.validation import OVERRIDABLE, READERS
 
 DOCS = Path(__file__).parents[1] / "docs"
 NULL = {"type": "null"}

@@ -1,6 +1,5 @@
 """Small datasets, and ways to run a sweep: through the command, or in this process without Ray."""
 
-import io
 import itertools
 import subprocess
 import sys
@@ -9,21 +8,20 @@ from pathlib import Path
 import numpy as np
 import yaml
 from PIL import Image
-from rich.console import Console
 
 from pipelines import worker
-from pipelines.fields import flatten
-from pipelines.jobs import Epoch, Outcome, Pretraining, Resources
+from pipelines.images.build import prepare
+from pipelines.jobs import Epoch, Outcome, Pretraining
 from pipelines.keys import seed_of
-from pipelines.preparation import prepare
+from pipelines.resources import Resources
 from pipelines.settings import RunSettings
-from search.coordinator import Coordinator
+from search.engine.coordinator import Coordinator
+from search.engine.launch import begin_launch, inputs_for, refuse_changed_settings
+from search.engine.progress import Progress
+from search.engine.recording import Result
 from search.inputs import Inputs
-from search.launch import begin_launch, inputs_for, refuse_changed_settings
-from search.progress import Progress
 from search.record import Record
-from search.results import Result
-from search.sweep_file import load_sweep
+from search.sweep.loading import load_sweep
 
 AUGTUNE = str(Path(sys.executable).with_name("augtune"))
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
@@ -51,7 +49,7 @@ def tiny_sweep(entry, **changes):
 
 
 def settings_of(changes):
-    return RunSettings.from_flat(flatten(RunSettings().model_dump()) | changes)
+    return RunSettings.from_flat(RunSettings().flat() | changes)
 
 
 def write_sweep(folder, content):
@@ -86,12 +84,14 @@ def run_here(content, out, *assignments, execute=worker.execute, slots=2, events
     inputs = inputs_for(record, sweep)
     inputs.build_stores(build_store_here)
     begin_launch(record, sweep, inputs)
-    coordinator = Coordinator(inputs, record, Progress(Console(file=io.StringIO())))
+    coordinator = Coordinator(inputs, record, Progress())
     resources = Resources(checkpoint_seconds=inputs.sweep.resources.checkpoint_seconds)
     running = []
     for _ in itertools.islice(itertools.count(), events):
         while len(running) < slots and (job := coordinator.next_job(slots)):
-            running.append((job, execute(job, inputs.everything[job.dataset], resources), Result()))
+            running.append(
+                (job, execute(job, inputs.data.all_datasets[job.dataset], resources), Result())
+            )
         if not running:
             assert coordinator.finished
             break
@@ -137,7 +137,7 @@ class StandIn:
             for epoch in range(epochs if len(job.runs) == 1 else 0):
                 yield Epoch(epoch + 1, 1.0, accuracy * (epoch + 1) / epochs, 0.0)
             predictions = {}
-            for part, rows in dataset.splits[name].scored(job.weights is not None).items():
+            for part, rows in dataset.splits[name].scored(job.scores_test).items():
                 wrong = random.permutation(len(rows)) >= round(accuracy * len(rows))
                 predictions[part] = (labels[rows] + wrong) % classes
             score = (predictions["val"] == labels[dataset.splits[name].val]).mean()

@@ -2,13 +2,23 @@
 
 Every random value is drawn per image from torch's CPU generator, and applied on the batch's
 device. So ``torch.manual_seed`` gives the same pictures everywhere, and no GPU is waited for.
+The names below load on first use, so that `pipelines.augment.kinds` can be imported without torch.
 """
 
-from pipelines.augment.colour import Colour
-from pipelines.augment.exported import load_policy
-from pipelines.augment.prime import Prime
-from pipelines.augment.spatial import Spatial
-from pipelines.augment.spectral import Spectral
-from pipelines.augment.zoom import RandomZoom
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Colour", "Prime", "RandomZoom", "Spatial", "Spectral", "load_policy"]
+if TYPE_CHECKING:
+    from pipelines.augment.colour import Colour
+    from pipelines.augment.prime import Prime
+    from pipelines.augment.spatial import Spatial
+    from pipelines.augment.spectral import Spectral
+    from pipelines.augment.zoom import RandomZoom
+
+__all__ = ["Colour", "Prime", "RandomZoom", "Spatial", "Spectral"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{name.removeprefix('Random').lower()}"), name)

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from pipelines.errors import InputError
-from pipelines.storage import Entry, Place
+from pipelines.storage import Entry, Location
 
 # HEIC cannot be decoded, but a photo that is passed over in silence would shrink the data.
 EXTENSIONS = (
@@ -17,7 +17,7 @@ _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "__pycache__"
 _DIGITS = re.compile(r"([0-9]+)")
 
 
-def entries(folder: Place) -> list[Entry]:
+def entries(folder: Location) -> list[Entry]:
     """What is visible in `folder`, with frame_2 before frame_10."""
     visible = [e for e in folder.entries() if _is_visible(e.name)]
     return sorted(visible, key=lambda entry: natural_order(entry.name))
@@ -31,11 +31,11 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS)
 
 
-def images_under(folder: Place) -> Iterator[str]:
+def images_under(folder: Location) -> Iterator[str]:
     return filter(is_image, files_under(folder))
 
 
-def files_under(folder: Place, _above: tuple[str, ...] = ()) -> Iterator[str]:
+def files_under(folder: Location, _above: tuple[str, ...] = ()) -> Iterator[str]:
     """Every visible file at any depth, following links."""
     if folder.is_remote:  # One listing, however many folders there are.
         paths = [name.split("/") for name in folder.file_sizes()]
@@ -48,7 +48,7 @@ def files_under(folder: Place, _above: tuple[str, ...] = ()) -> Iterator[str]:
         raise InputError(f"{folder} links back to a folder that holds it. Remove the link.")
     for entry in entries(folder):
         if entry.is_dir:
-            yield from files_under(Place(entry.path), (*_above, real))
+            yield from files_under(Location(entry.path), (*_above, real))
         elif entry.path.isascii() or not re.search("[\ud800-\udfff]", entry.path):
             yield entry.path
         elif is_image(entry.name):

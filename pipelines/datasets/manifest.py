@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.images import Box
+from pipelines.images.decode import Box
 
 PARTS = ("train", "in_domain", "val", "test")
 NUMBERS = pa.list_(pa.float64())

@@ -3,15 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from pipelines.datasets.manifest import PARTS, Collection, Dataset, Split, lost_classes
 from pipelines.errors import InputError, listing
 from pipelines.keys import seed_of
-
-Protocol = Literal["holdout", "paper"]
+from pipelines.settings import Protocol
 
 IN_DOMAIN_SHARE = 0.1
 # With fewer groups than this in a shifted set, an interval over groups would say nothing.
@@ -34,7 +32,7 @@ def divide(
     shifted = np.unique(np.concatenate(shifted_sets))
     grouped = not collection.manifest["group"].take(shifted).null_count
     clusters, in_test = _blocks(collection, shifted)
-    divides = protocol == "holdout" and collection.in_test is None
+    divides = protocol.holds_out and collection.in_test is None
     by_group = _divide_groups(collection) if grouped and divides else None
     fewest_groups = min(len(np.unique(collection.groups[rows])) for rows in shifted_sets)
     if by_group is not None or (grouped and fewest_groups >= ENOUGH_GROUPS):
@@ -46,7 +44,7 @@ def divide(
     splits = {}
     for own, given in names.items():
         train, rows = collection.splits[own]
-        if protocol == "paper":
+        if not protocol.holds_out:
             splits[given] = Split(given, train, train[:0], rows, rows[:0])
         else:
             aside = _in_domain(collection, train)
@@ -70,7 +68,7 @@ def without(dataset: Dataset, rows: Sequence[int]) -> Dataset:
 
 def checked(dataset: Dataset, protocol: Protocol) -> Dataset:
     for split in dataset.splits.values():
-        reported = split.val if protocol == "paper" else split.test
+        reported = split.part(protocol.reported_part)
         if not len(split.val) or len(np.unique(dataset.clusters[reported])) < 2:
             raise InputError(
                 f"{split.name} has too few shifted images that are not also training images "

@@ -11,8 +11,8 @@ from pipelines.datasets.listing import entries
 from pipelines.datasets.manifest import Collection
 from pipelines.datasets.translation import translated
 from pipelines.errors import InputError, listing
-from pipelines.fields import BySplit, Flat, Location, Settings
-from pipelines.storage import Place
+from pipelines.fields import BySplit, Flat, PathSetting, Settings
+from pipelines.storage import Location
 
 MAX_ANNOTATION_BYTES = 2**31
 
@@ -46,10 +46,10 @@ class Reader(Settings, ABC):
         return {}
 
     @abstractmethod
-    def read(self, cache: Place) -> Collection:
+    def read(self, cache: Location) -> Collection:
         """Lists the examples without decoding them."""
 
-    def collection(self, cache: Place) -> Collection:
+    def collection(self, cache: Location) -> Collection:
         found, both = self.read(cache), self.translate_parts == "both"
         return translated(found, self.translate, both) if self.translate else found
 
@@ -57,38 +57,38 @@ class Reader(Settings, ABC):
         """The fields that say where the files are, which may change when the files move."""
         fields = type(self).model_fields
         given = {name: field.rebuild_annotation() for name, field in fields.items()}
-        return {name for name, kind in given.items() if kind in (Location, Location | None)}
+        return {name for name, kind in given.items() if kind in (PathSetting, PathSetting | None)}
 
     def paper_policy(self, split: str) -> Flat:
         """Where the published values for `split` differ from the usual `paper` baseline."""
         return {}
 
 
-def folder_at(location: str) -> Place:
-    folder = Place(location)
+def folder_at(location: str) -> Location:
+    folder = Location(location)
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Check the path in the sweep.")
     return folder
 
 
-def matching(folder: Place, pattern: str) -> Place | None:
+def matching(folder: Location, pattern: str) -> Location | None:
     """The first thing under `folder` that a glob such as ``*/rgb/*.png`` matches."""
     first, _, rest = pattern.partition("/")
     for entry in entries(folder):
         if fnmatchcase(entry.name.lower(), first.lower()):
             if not rest:
-                return Place(entry.path)
-            if entry.is_dir and (found := matching(Place(entry.path), rest)):
+                return Location(entry.path)
+            if entry.is_dir and (found := matching(Location(entry.path), rest)):
                 return found
     return None
 
 
-def find_top(location: str, marker: str, advice: str) -> Place:
+def find_top(location: str, marker: str, advice: str) -> Location:
     """The folder that holds `marker`, a glob: `location` itself or one of its subfolders."""
     folder = folder_at(location)
     if matching(folder, marker):
         return folder
-    inner = [Place(entry.path) for entry in entries(folder) if entry.is_dir]
+    inner = [Location(entry.path) for entry in entries(folder) if entry.is_dir]
     tops = [top for top in inner if matching(top, marker)]
     if len(tops) > 1:
         raise InputError(f"{folder} holds several copies. Name one:" + listing([*map(str, tops)]))
@@ -109,14 +109,14 @@ def differences(
     return (f"the counts differ from {name}'s: {', '.join(found)}",) if found else ()
 
 
-def limited_bytes(file: Place, limit: int = MAX_ANNOTATION_BYTES) -> bytes:
+def limited_bytes(file: Location, limit: int = MAX_ANNOTATION_BYTES) -> bytes:
     """A file, unless it is far larger than any real one."""
     if (size := file.state().size) > limit:
         raise InputError(f"{file} has {size:,} bytes, and the limit is {limit:,}.")
     return file.read_bytes()
 
 
-def read_limited(file: Place, limit: int = MAX_ANNOTATION_BYTES) -> str:
+def read_limited(file: Location, limit: int = MAX_ANNOTATION_BYTES) -> str:
     try:
         return limited_bytes(file, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -3,15 +3,12 @@
 from pipelines.factories.finding import Factory, build_module, code_key, factory, is_factory, named
 from pipelines.factories.shipping import own_code, packed, unpack
 
-made = build_module
-
 __all__ = [
     "Factory",
     "build_module",
     "code_key",
     "factory",
     "is_factory",
-    "made",
     "named",
     "own_code",
     "packed",

@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
-from itertools import islice, product
+from itertools import islice
 
 import numpy as np
 from pydantic import BaseModel
@@ -12,10 +12,12 @@ from pydantic import BaseModel
 from pipelines.fields import Flat
 from pipelines.jobs import Job, Pace, Pretraining, Training
 from pipelines.keys import key_of
+from pipelines.settings import AUGMENTATIONS
+from search.engine.planner import Plan, Planner
+from search.engine.steps.finalists import baselines_of
 from search.inputs import Inputs
-from search.planner import Plan, Planner
 from search.sampler import Sampler
-from search.stopping import MIN_PEERS, STOPPED_SHARE, halfway
+from search.sampler.stopping import MIN_PEERS, STOPPED_SHARE, halfway
 
 # Past this many, the trials that were planned stand for the rest.
 MOST_PLANNED = 60
@@ -42,9 +44,9 @@ class Cost(BaseModel):
 
 
 def counted_cost(inputs: Inputs) -> Cost:
-    search, splits, trials = inputs.sweep.search, len(inputs.splits), _trials(inputs)
+    search, splits, trials = inputs.sweep.search, len(inputs.data.splits), _trials(inputs)
     stores = {
-        store: len(inputs.everything[name].collection.manifest)
+        store: len(inputs.data.all_datasets[name].collection.manifest)
         * preprocessing.size**2
         * (ENCODED_BYTES if store.shard_rows else 3)
         for (name, preprocessing), store in inputs.stores.items()
@@ -68,7 +70,7 @@ def _trials(inputs: Inputs) -> int | None:
 def _finalists(inputs: Inputs, trials: int | None) -> int:
     """With several datasets, each one's own finalists are trained on it too."""
     search = inputs.sweep.search
-    twice = len(inputs.datasets) > 1 and search.scope == "shared"
+    twice = len(inputs.data.datasets) > 1 and search.scope == "shared"
     return min(search.finalists * (1 + twice), 2 * search.finalists if trials is None else trials)
 
 
@@ -78,7 +80,7 @@ class _Spent:
     disk: float
 
 
-class Rehearsal:
+class SimulatedSweep:
     """The jobs of a sweep whose policies are drawn at random, in place of the sampler's."""
 
     def __init__(self, inputs: Inputs) -> None:
@@ -87,23 +89,14 @@ class Rehearsal:
         at_random = {"search": sweep.search.model_copy(update={"sampler": "random"})}
         count = MOST_PLANNED if self.trials is None else min(self.trials, MOST_PLANNED)
         drawn = list(islice(iter(Sampler(sweep.model_copy(update=at_random), 0).ask, None), count))
-        policies: list[dict[str, Flat]] = [dict.fromkeys(inputs.splits, p) for p in drawn]
+        policies: list[dict[str, Flat]] = [dict.fromkeys(inputs.data.splits, p) for p in drawn]
         self.planned = len(policies)
         self.search = _jobs(
-            plan
-            for at, policy in enumerate(policies)
-            for plan in planner.plans(policy, planner.search_seed, at)
+            plan for at, policy in enumerate(policies) for plan in planner.trial_plans(policy, at)
         )
-        winner = next(iter(drawn), None)  # The baselines inherit from it.
-        baselines = [
-            {s: inputs.baseline(name, s, winner) for s in inputs.splits} for name in sweep.baselines
-        ]
-        contenders = baselines + policies[: _finalists(inputs, self.trials)]
-        verdict = _jobs(
-            plan
-            for policy, seed in product(contenders, planner.fresh_seeds)
-            for plan in planner.plans(policy, seed, None)
-        )
+        baselines = [each.policies for each in baselines_of(inputs, next(iter(policies), {}))]
+        contenders = [*baselines, *policies[: _finalists(inputs, self.trials)]]
+        verdict = _jobs(plan for each in contenders for _, plan in planner.verdict_plans(each))
         self.verdict = {key: job for key, job in verdict.items() if key not in self.search}
 
     def to_time(self) -> list[Job]:
@@ -137,7 +130,7 @@ class Rehearsal:
             ends = [end + scale * busy for end in ends]
         ends = _ends([spent[key].seconds for key in self.verdict], ends)
         counts = counted_cost(self.inputs)
-        examples = sum(len(d.collection.manifest) for d in self.inputs.datasets.values())
+        examples = sum(len(d.collection.manifest) for d in self.inputs.data.datasets.values())
         disk = sum(own.disk * (scale if key in trials else 1) for key, own in spent.items())
         found = {
             "seconds": round(startup + max(ends), 1),
@@ -149,13 +142,13 @@ class Rehearsal:
 
     def _spent(self, job: Job, pace: Pace, extracted: set[str]) -> _Spent:
         """`extracted` gathers the features and backbones that a later probe will find ready."""
-        dataset, settings = self.inputs.everything[job.dataset], job.settings
+        dataset, settings = self.inputs.data.all_datasets[job.dataset], job.settings
         splits = [dataset.splits[name] for name in getattr(job, "runs", dataset.splits)]
         kept = isinstance(job, Pretraining) or (isinstance(job, Training) and bool(job.weights))
         scored = sum(len(rows) for split in splits for rows in split.scored(kept).values())
         seconds = JOB_SECONDS + pace.setup
         disk: float = RUN_BYTES * len(splits) + PREDICTION_BYTES * scored
-        if settings.method == "finetune":
+        if settings.procedure.trains_network:
             (split,), epochs = splits, settings.train.epochs * self._share_trained(job, kept)
             epoch = len(split.train) * pace.training + len(split.val) * pace.evaluation
             disk += EPOCH_BYTES * settings.train.epochs + kept * pace.weight_bytes
@@ -196,7 +189,7 @@ def _kind(job: Job) -> str:
     """Equal for jobs that go at about the same pace."""
     settings = job.settings
     network = settings.model, settings.size, settings.method, settings.train.freeze
-    view = settings.auto_augment, settings.prime.depth > 0, settings.transform
+    view = [kind.cost_class(settings.flat()) for kind in AUGMENTATIONS]
     return key_of(job.dataset, network, view, settings.probe.layer, getattr(job, "epsilon", 0) > 0)
 
 

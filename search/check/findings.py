@@ -2,17 +2,18 @@
 
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 from pydantic import BaseModel
 
 from pipelines.datasets import Dataset, Split
 from search.check.cost import Cost, counted_cost
-from search.cluster.bundle import Code
+from search.engine.progress import Progress
 from search.inputs import Inputs
-from search.intervals import Estimator, Resolution, sample_of
-from search.progress import Progress
+from search.runtime.bundle import Code
 from search.sweep import Sweep
+from search.verdict.intervals import Estimator, Resolution, sample_of
 
 
 class SplitCounts(BaseModel):
@@ -49,15 +50,15 @@ def check_of(sweep: Sweep, progress: Progress, quick: bool = False, code: Code =
     """Unless it is `quick`, this builds the image stores, which the sweep then finds ready."""
     inputs = Inputs(sweep)
     cost = counted_cost(inputs) if quick else _prepare_and_time(inputs, progress, code)
-    datasets = inputs.datasets.values()
+    datasets = inputs.data.datasets.values()
     return Check(
         splits=[_counts(d, s, inputs) for d in datasets for s in d.splits.values()],
         copies=None if quick else [c for d in datasets for c in _copies(d, d.copies)],
         doubtful_copies=(
             None if quick else [c for d in datasets for c in _copies(d, d.doubtful_copies)]
         ),
-        skipped=sorted({fault for own in inputs.skipped.values() for fault in own}),
-        resolution=_resolution(inputs, list(inputs.splits)),
+        skipped=sorted({fault for own in inputs.data.skipped.values() for fault in own}),
+        resolution=_resolution(inputs, list(inputs.data.splits)),
         cost=cost,
         synthetic=any(dataset.collection.synthetic for dataset in datasets),
         notes=list(inputs.notes()),
@@ -67,14 +68,14 @@ def check_of(sweep: Sweep, progress: Progress, quick: bool = False, code: Code =
 def _prepare_and_time(inputs: Inputs, progress: Progress, code: Code) -> Cost:
     started = time.monotonic()
     from search.check.timing import timed_cost  # imports Ray
-    from search.cluster.workers import ready_workers
+    from search.runtime.workers import build_store, ready_workers
 
     with ExitStack() as stack:
         workers = ready_workers(inputs, inputs.cache, progress, None, code, shared=False)
         placement, _ = stack.enter_context(workers)
         ray_seconds = time.monotonic() - started
         stack.enter_context(progress)
-        inputs.build_stores(progress.build_store)
+        inputs.build_stores(partial(build_store, progress))
         progress.say("Timing a few steps of each kind of run")
         return timed_cost(inputs, placement, ray_seconds)
 
@@ -82,8 +83,8 @@ def _prepare_and_time(inputs: Inputs, progress: Progress, code: Code) -> Cost:
 def _resolution(inputs: Inputs, splits: list[str]) -> Resolution:
     samples = {}
     for split in splits:
-        reader = inputs.splits[split].reader
-        dataset = inputs.datasets[reader.title]
+        reader = inputs.data.splits[split].reader
+        dataset = inputs.data.datasets[reader.title]
         samples[split] = sample_of(dataset, dataset.splits[split], reader.base_title)
     return Estimator(samples, inputs.sweep.search.metric, inputs.sweep.search.combine).resolution()
 

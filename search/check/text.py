@@ -6,7 +6,7 @@ from rich.console import Console
 from search.check.cost import Cost
 from search.check.findings import Check, SplitCounts
 from search.display import counted, duration_text, printable, table_of
-from search.intervals import ASSUMED_DISAGREEMENT, Resolution
+from search.verdict.intervals import ASSUMED_DISAGREEMENT, Resolution
 
 MOST_CLASSES, MOST_NAMED = 30, 10
 

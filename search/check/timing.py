@@ -9,26 +9,25 @@ from ray.exceptions import RayError
 
 from pipelines.datasets import Dataset
 from pipelines.errors import InputError
-from pipelines.jobs import Job, Pace, Resources
-from search.check.cost import Cost, Rehearsal
-from search.cluster.nodes import live_nodes
+from pipelines.jobs import Job, Pace
+from pipelines.resources import Resources
+from search.check.cost import Cost, SimulatedSweep
 from search.inputs import Inputs
-from search.placement import Placement
+from search.runtime.nodes import live_nodes
+from search.runtime.placement import Placement
 
 
 def timed_cost(inputs: Inputs, placement: Placement, ray_seconds: float) -> Cost:
     """Needs a running Ray and the image stores. All slots are kept busy, as they will be."""
     slots = placement.slots([node["Resources"] for node in live_nodes()])
-    rehearsal = Rehearsal(inputs)
-    jobs, started = rehearsal.to_time(), time.monotonic()
+    simulated = SimulatedSweep(inputs)
+    jobs, started = simulated.to_time(), time.monotonic()
     _on_workers(_import, inputs, placement, jobs[:1] * slots)
     startup = ray_seconds + time.monotonic() - started
     jobs += [jobs[at % len(jobs)] for at in range(-len(jobs) % slots)]
     timed = _on_workers(_pace, inputs, placement, jobs)
     paces = {job.id: pace for job, pace in zip(jobs, timed, strict=True)}
-    return rehearsal.cost(paces, slots, startup).model_copy(
-        update={"device": "GPU" if placement.resources.gpu_share else "CPU"}
-    )
+    return simulated.cost(paces, slots, startup).model_copy(update={"device": placement.device})
 
 
 def _on_workers(
@@ -36,7 +35,9 @@ def _on_workers(
 ) -> list[Any]:
     request = placement.request
     task: Any = ray.remote(num_cpus=request["CPU"], num_gpus=request.get("GPU", 0), max_calls=0)
-    datasets = {name: ray.put(inputs.everything[name]) for name in {job.dataset for job in jobs}}
+    datasets = {
+        name: ray.put(inputs.data.all_datasets[name]) for name in {job.dataset for job in jobs}
+    }
     start = task(work).remote
     try:
         return ray.get([start(job, datasets[job.dataset], placement.resources) for job in jobs])
@@ -49,10 +50,10 @@ def _import(job: Job, dataset: Dataset, resources: Resources) -> None:
     """What a worker does before its first step."""
     import torch._dynamo  # noqa: F401 (which the first optimiser brings in)
 
-    import pipelines.pace  # noqa: F401
+    import pipelines.speed  # noqa: F401
 
 
 def _pace(job: Job, dataset: Dataset, resources: Resources) -> Pace:
-    from pipelines.pace import pace_of
+    from pipelines.speed import pace_of
 
     return pace_of(job, dataset, resources)

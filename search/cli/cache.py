@@ -11,7 +11,7 @@ cache = typer.Typer(
 )
 app.add_typer(cache, name="cache")
 
-Location = Annotated[
+CacheOption = Annotated[
     str | None,
     typer.Option(
         "--cache",
@@ -22,14 +22,14 @@ Location = Annotated[
 
 
 @cache.command("list")
-def list_(location: Location = None, as_json: AsJson = False) -> None:
+def list_(location: CacheOption = None, as_json: AsJson = False) -> None:
     """Show each section's size."""
     import json
     from dataclasses import asdict
 
     from rich.filesize import decimal
 
-    from search.cluster.caches import sections_of
+    from search.caches import sections_of
     from search.display import console_for, table_of
 
     sections = sections_of(location)
@@ -43,12 +43,12 @@ def list_(location: Location = None, as_json: AsJson = False) -> None:
 @cache.command()
 def clear(
     sections: Annotated[list[str] | None, typer.Argument(metavar="[SECTION]...")] = None,
-    location: Location = None,
+    location: CacheOption = None,
 ) -> None:
     """Empty sections, while no sweep uses them. By default all but sources, the costly one."""
     from rich.filesize import decimal
 
-    from search.cluster import caches
+    from search import caches
 
     cleared = caches.clear(location, sections or ())
     freed, names = sum(s.bytes for s in cleared), ", ".join(s.name for s in cleared)

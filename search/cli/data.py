@@ -46,13 +46,13 @@ def check(
 ) -> None:
     """Validate a sweep, prepare and count its images, and estimate its time and disk."""
     from search.check import check_of, print_check
-    from search.cluster.bundle import make_importable
+    from search.console_progress import ConsoleProgress
     from search.display import console_for
-    from search.progress import Progress
-    from search.sweep_file import load_sweep
+    from search.runtime.bundle import make_importable
+    from search.sweep.loading import load_sweep
 
     make_importable(code or ())
-    progress = Progress(console_for(stderr=True))
+    progress = ConsoleProgress(console_for(stderr=True))
     found = check_of(load_sweep(sweep, assignments or ()), progress, quick, code or ())
     if as_json:
         typer.echo(found.model_dump_json(indent=2))

@@ -34,8 +34,8 @@ def query(
     """
     sys.meta_path.insert(0, _WithoutPandas())
 
-    from search.query import Results
     from search.query.formats import FORMATS
+    from search.results import Results
 
     print_data(FORMATS[form](Results(*folders).arrow(sys.stdin.read() if sql == "-" else sql)))
 
@@ -59,9 +59,9 @@ def report(
     import json
 
     from search.display import console_for
-    from search.query import Results
-    from search.report_tables import DOCUMENT_FORMATS, TABLE_FORMATS, one_table
-    from search.report_text import print_grid, print_report, side_by_side
+    from search.report.tables import DOCUMENT_FORMATS, TABLE_FORMATS, one_table
+    from search.report.text import print_grid, print_report, side_by_side
+    from search.results import Results
 
     if as_json + bool(html) + (form != "text" or bool(table)) > 1:
         raise InputError("Choose one of --json, --html, and --format or --table.")
@@ -98,7 +98,7 @@ def dashboard(
 ) -> None:
     """Follow sweeps in a browser, on this machine only."""
     from search.dashboard.server import serve
-    from search.query import Results
+    from search.results import Results
 
     def announce(address: str) -> None:
         typer.echo(address)

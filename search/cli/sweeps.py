@@ -38,10 +38,10 @@ def run(
     code: Code = None,
 ) -> None:
     """Run a sweep to its verdict. Run it again to resume or extend it."""
-    from pipelines.storage import Place
+    from pipelines.storage import Location
     from search.subprocess_sweep import SweepRequest
 
-    request = SweepRequest(_load(sweep, assignments, code), Place(out), address, code or ())
+    request = SweepRequest(_load(sweep, assignments, code), Location(out), address, code or ())
     _to_verdict(partial(request.run_in_subprocess, RESUME, detached=False), out)
 
 
@@ -57,7 +57,7 @@ def submit(
     detach: Annotated[bool, typer.Option("--detach", help="Print the job's id and leave.")] = False,
 ) -> None:
     """Run a sweep as a job on a Ray cluster. Submit it again to follow, resume or extend it."""
-    from search.cluster.submit import Jobs
+    from search.runtime.cluster.submit import Jobs
 
     def say(line: str) -> None:
         typer.echo(line, err=True)
@@ -86,20 +86,20 @@ def job() -> None:
     import os
     from pathlib import Path
 
-    from pipelines.storage import Place
-    from search.cluster.bundle import ORDER_FILE, VERDICT_FOLLOWS
+    from pipelines.storage import Location
+    from search.runtime.bundle import ORDER_FILE, VERDICT_FOLLOWS
     from search.subprocess_sweep import SweepRequest
     from search.sweep import Sweep
 
     order = json.loads(Path(ORDER_FILE).read_text())
     os.chdir("..")  # Another node on this host replaces this folder when it unpacks the job.
-    request = SweepRequest(Sweep.model_validate(order["sweep"]), Place(order["out"]), "auto", ())
+    request = SweepRequest(Sweep.model_validate(order["sweep"]), Location(order["out"]), "auto", ())
     _to_verdict(request.run_here, order["out"], VERDICT_FOLLOWS)  # `submit` explains a lost driver.
 
 
 def _load(sweep: str, assignments: list[str] | None, code: list[str] | None) -> Sweep:
-    from search.cluster.bundle import make_importable
-    from search.sweep_file import load_sweep
+    from search.runtime.bundle import make_importable
+    from search.sweep.loading import load_sweep
 
     make_importable(code or ())
     return load_sweep(sweep, assignments or ())
@@ -107,7 +107,7 @@ def _load(sweep: str, assignments: list[str] | None, code: list[str] | None) -> 
 
 def _to_verdict(run_sweep: Callable[[], None], out: str, heading: str | None = None) -> None:
     from search.display import console_for
-    from search.supervisor import SweepProcessError
+    from search.runtime.local.supervisor import SweepProcessError
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -119,7 +119,7 @@ def _to_verdict(run_sweep: Callable[[], None], out: str, heading: str | None = N
         raise typer.Exit(130) from None
     from search.record import Record
     from search.report import report_of
-    from search.report_text import print_report
+    from search.report.text import print_report
 
     verdict = report_of(Record(out))
     if heading:

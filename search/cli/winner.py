@@ -34,12 +34,12 @@ def preview(
     allow_code: AllowCode = False,
 ) -> None:
     """Draw your own images under the sweep's policies."""
-    from search.sweep_file import load_sweep
+    from search.sweep.loading import load_sweep
 
     loaded = load_sweep(sweep, assignments or ())
 
-    from search.contact_sheet import contact_sheet, write_sheet
-    from search.preview import Preview
+    from search.preview.contact_sheet import contact_sheet, write_sheet
+    from search.preview.rows import Preview
 
     shown, names = Preview(loaded, split, seed), policy or ()
     strips = shown.along(along, names, allow_code) if along else shown.policies(names, allow_code)
@@ -61,7 +61,7 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Replace files that are there.")] = False,
 ) -> None:
     """Write the recommended policy, its trained model, and an Optuna study."""
-    from search.export import export as write
+    from search.export.files import export as write
 
     for file in write(folder, to, split, policy, only or (), force, _say).values():
         typer.echo(file)
@@ -85,8 +85,8 @@ def predict(
     """Label images with an exported model."""
     from rich.progress import track
 
-    from pipelines.labelling import examples_at, remarks_on, table_of_answers
-    from pipelines.prediction import load_model
+    from pipelines.inference.labelling import examples_at, remarks_on, table_of_answers
+    from pipelines.inference.prediction import load_model
     from search.display import console_for
     from search.query.formats import FORMATS
 

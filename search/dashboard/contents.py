@@ -17,7 +17,7 @@ from search.figures import Findings, Focus, Panel, markup, outcome, panel, panel
 from search.query.database import TABLES, VIEWS
 from search.query.formats import as_csv
 from search.query.limited import Limits, limited_query
-from search.report_text import Grid, grids
+from search.report.text import Grid, grids
 
 FIRST_QUERY = "SELECT * FROM leaderboard LIMIT 10"
 MOST_ERRORS = 10

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 
 import requests
 
-from pipelines.datasets.c_ccm import ANNOTATIONS
-from pipelines.datasets.rgbd import TRIALS
+from pipelines.datasets.readers.c_ccm import ANNOTATIONS
+from pipelines.datasets.readers.rgbd import TRIALS
 from pipelines.errors import InputError
 from search.fetch.download import TIMEOUT, Remote
 

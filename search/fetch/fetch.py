@@ -10,8 +10,8 @@ from rich import filesize, progress
 from rich.console import Console
 
 from pipelines.errors import InputError
-from pipelines.files import replacing
 from pipelines.keys import sha256_of
+from pipelines.storage.files import replacing
 from search.fetch.catalogue import CATALOGUE, Entry
 from search.fetch.download import Remote, download
 from search.fetch.unpack import safe_name, unpack

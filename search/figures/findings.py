@@ -9,9 +9,10 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from pipelines.fields import Value
-from search.evidence import Evidence
+from pipelines.settings import PROTOCOLS
 from search.record import SHARED, Record, Row, column_of
 from search.report import Report, report_of
+from search.verdict.evidence import Evidence
 
 # A dataset with more splits than this, such as RGB-D's ten, is shown as their mean.
 MOST_SPLITS = 4
@@ -32,11 +33,11 @@ class Focus:
 class Findings:
     def __init__(self, name: str, record: Record) -> None:
         self.name, self.record, self.launch = name, record, record.last_launch()
-        self.settings: Row = self.launch["settings"]
+        self.settings: Row = self.launch.settings
         self.space: Row = self.settings["space"]
-        self.datasets = {s: d["name"] for d in self.launch["datasets"] for s in d["splits"]}
-        self.paper = self.settings["protocol"] == "paper"
-        self.part = "val" if self.paper else "test"
+        self.datasets = {s: d.name for d in self.launch.datasets for s in d.splits}
+        protocol = PROTOCOLS[self.settings["protocol"]]
+        self.paper, self.part = not protocol.holds_out, protocol.reported_part
 
     @cached_property
     def report(self) -> Report:

@@ -11,8 +11,8 @@ from search.figures import panel
 from search.figures.findings import Findings, Focus
 from search.figures.panel import Panel
 from search.record import SHARED
-from search.report_text import Grid, conclusion, extent, policy_title, side_by_side, span
-from search.verdict import SEARCHED
+from search.report.text import Grid, conclusion, extent, policy_title, side_by_side, span
+from search.verdict.judge import SEARCHED
 
 STYLE = f"""
 .at {{ font-family: {panel.FONT}; color: {panel.INK}; line-height: 1.45; overflow-wrap: anywhere; }}
@@ -96,7 +96,7 @@ def comparison(sweeps: Sequence[Findings]) -> Iterator[Panel]:
     """Each sweep's recommendation, and the settings in which the sweeps differ."""
     overview = table(side_by_side([findings.report for findings in sweeps]))
     data = [
-        {mark for name, mark in f.launch["fingerprints"].items() if name.startswith("The dataset")}
+        {mark for name, mark in f.launch.fingerprints.items() if name.startswith("The dataset")}
         for f in sweeps
     ]
     caption = "Their images differ, so these accuracies do not compare directly."

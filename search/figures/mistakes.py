@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from PIL import Image
 
 from pipelines.errors import InputError
-from pipelines.images import load
+from pipelines.images.decode import load
 from pipelines.settings import Preprocessing
 from search.figures import panel
 from search.figures.findings import Findings, Focus

@@ -9,10 +9,10 @@ from search.display import duration_unit
 from search.figures import panel
 from search.figures.findings import Findings, Focus
 from search.figures.panel import Panel, label
-from search.intervals import Interval
 from search.record import SHARED
-from search.report_text import policy_title
-from search.verdict import SEARCHED, Comparison
+from search.report.text import policy_title
+from search.verdict.intervals import Interval
+from search.verdict.judge import SEARCHED, Comparison
 
 # A row of a plot of intervals: its label, value, interval and colour.
 Line = tuple[str, float, Interval, str]

@@ -67,7 +67,7 @@ def groups(findings: Findings, focus: Focus) -> Iterator[Panel]:
         if focus.split in (None, split) and comparison.policies:
             accuracies = pd.DataFrame({p.name: p.groups for p in comparison.policies})
             found[focus.split or findings.places[split]].append(accuracies)
-    classes = {name for dataset in findings.launch["datasets"] for name in dataset["classes"]}
+    classes = {name for dataset in findings.launch.datasets for name in dataset.classes}
     for place, tables in list(found.items())[: panel.MOST_FACETS]:
         table = pd.concat(tables).groupby(level=0).mean()
         kind = "class" if classes.issuperset(table.index) else "group"
@@ -105,9 +105,9 @@ def layers(findings: Findings, focus: Focus) -> Iterator[Panel]:
 def translation(findings: Findings, focus: Focus) -> Iterator[Panel]:
     """The robot paper's translated RGB-D."""
     families = defaultdict(list)
-    for dataset in findings.launch["datasets"]:
-        if comparison := findings.report.datasets.get(dataset["name"]):
-            families[dataset["base"]].append((dataset["translation"], comparison))
+    for dataset in findings.launch.datasets:
+        if comparison := findings.report.datasets.get(dataset.name):
+            families[dataset.base].append((dataset.translation, comparison))
     for base, family in families.items():
         if len(family) < 2 or not findings.report.policies:
             continue

@@ -68,7 +68,7 @@ def effects(findings: Findings, focus: Focus) -> Iterator[Panel]:
 
 
 def importance(findings: Findings, focus: Focus) -> Iterator[Panel]:
-    from search.study import importances  # Optuna is not needed for the first page.
+    from search.export.study import importances  # Optuna is not needed for the first page.
 
     shares, trials = {}, findings.scored(focus)
     for scope, own in trials.groupby("scope"):

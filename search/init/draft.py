@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 import yaml
 
-from pipelines.cache import default_cache
 from pipelines.datasets import Collection
-from pipelines.datasets.folders import read_class_folders
-from pipelines.datasets.table import read_table
+from pipelines.datasets.readers.folders import read_class_folders
+from pipelines.datasets.readers.table import read_table
 from pipelines.errors import InputError
-from pipelines.files import replacing
-from pipelines.storage import Place
+from pipelines.storage import Location
+from pipelines.storage.cache import default_cache
+from pipelines.storage.files import replacing
 from search.display import counted
 from search.init.layouts import layout_of
 from search.init.sizing import BUDGETS, Machine
 from search.inputs import Inputs
-from search.sweep_file import SCHEMA, load_sweep
+from search.sweep.loading import SCHEMA, load_sweep
 
 TRANSLATION = 0.2
 Entry = dict[str, Any]
@@ -41,18 +41,20 @@ def write_sweep_for(
         raise InputError(f"{out} is a folder. Give --out a file, such as {out / 'sweep.yaml'}.")
     if out.exists() and not force:
         raise InputError(f"{out} exists. Name another file with --out, or pass --force.")
-    found = layout_of(Place(data), layout, train)
+    found = layout_of(Location(data), layout, train)
     entries, measured = zip(*map(_with_shift, found.data), strict=True)
     inputs = Inputs(load_sweep({"data": list(entries)}), default_cache())
     machine = machine or Machine.this_one()
-    images = [len(split.train) for d in inputs.datasets.values() for split in d.splits.values()]
+    images = [
+        len(split.train) for d in inputs.data.datasets.values() for split in d.splits.values()
+    ]
     if "folds" in entries[0] and not machine.affords(sum(images), *BUDGETS[0]):
         entries[0]["splits"], images = ["fold1"], images[:1]
     folder = out.absolute().parent.resolve()
     lines = _lines(entries, measured[0], folder, machine, sum(images))
     with replacing(folder / out.name) as draft:
         draft.write_text("".join(f"{line}\n" for line in lines), "utf-8")
-    collections = [dataset.collection for dataset in inputs.datasets.values()]
+    collections = [dataset.collection for dataset in inputs.data.datasets.values()]
     paths = {path for own in collections for path in own.manifest["path"].to_pylist()}
     classes = {name for own in collections for name in own.classes}
     hardware = counted(machine.gpus, "GPU") if machine.gpus else counted(machine.cores, "core")
@@ -125,7 +127,7 @@ def _lines(
 
 def _shown(value: object, folder: Path) -> object:
     """A path is relative where it is near, so that the file can move with its data."""
-    if not isinstance(value, Place):
+    if not isinstance(value, Location):
         return value
     if value.is_remote:
         return value.uri

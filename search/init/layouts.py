@@ -6,15 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipelines.datasets.c_ccm import ANNOTATIONS
 from pipelines.datasets.listing import as_name, entries, images_under, is_image
 from pipelines.datasets.reader import matching
-from pipelines.datasets.spreadsheet import read_sheet
-from pipelines.datasets.table import PART_NAMES, TABLE_SUFFIXES
-from pipelines.errors import InputError, listing
-from pipelines.storage import Place
+from pipelines.datasets.readers.c_ccm import ANNOTATIONS
+from pipelines.datasets.readers.spreadsheet import read_sheet
+from pipelines.datasets.readers.table import PART_NAMES, TABLE_SUFFIXES
+from pipelines.errors import InputError, did_you_mean, listing
+from pipelines.storage import Location
 from search.display import counted
-from search.validation import did_you_mean
 
 # What marks each public dataset, as its reader looks for it.
 PUBLIC = {
@@ -34,14 +33,14 @@ class Layout:
     otherwise: list[str] = field(default_factory=list)
 
 
-def layout_of(top: Place, wanted: str | None, train: str | None) -> Layout:
+def layout_of(top: Location, wanted: str | None, train: str | None) -> Layout:
     if top.is_file() and not is_image(top.name):
         return _manifest(top, [])
     if not top.is_dir():
         raise InputError(f"{top} is not a folder or a manifest.")
     listed = entries(top)
-    folders = {as_name(entry.name): Place(entry.path) for entry in listed if entry.is_dir}
-    files = [Place(entry.path) for entry in listed if not entry.is_dir]
+    folders = {as_name(entry.name): Location(entry.path) for entry in listed if entry.is_dir}
+    files = [Location(entry.path) for entry in listed if not entry.is_dir]
     if not wanted and not train and (public := _public(top, folders)):
         return public
     tables = [f for f in files if f.suffix.lower() in (*TABLE_SUFFIXES, ".xlsx", ".xls", ".ods")]
@@ -70,14 +69,14 @@ def layout_of(top: Place, wanted: str | None, train: str | None) -> Layout:
     return Layout(layout.found, layout.data, layout.otherwise + ([] if wanted else unused))
 
 
-def _public(top: Place, folders: dict[str, Place]) -> Layout | None:
+def _public(top: Location, folders: dict[str, Location]) -> Layout | None:
     for kind, (title, marker) in PUBLIC.items():
         if matching(top, marker) or (len(folders) < 3 and matching(top, f"*/{marker}")):
             return Layout(title, [{"kind": kind, "path": top}])
     return None
 
 
-def _manifest_among(tables: list[Place], required: bool, top: Place) -> Place | None:
+def _manifest_among(tables: list[Location], required: bool, top: Location) -> Location | None:
     readable = []
     for table in tables:
         alone = len(tables) == 1 and (required or table.stem.lower() == "manifest")
@@ -94,13 +93,13 @@ def _manifest_among(tables: list[Place], required: bool, top: Place) -> Place | 
     return next(iter(readable), None)
 
 
-def _manifest(file: Place, otherwise: list[str]) -> Layout:
+def _manifest(file: Location, otherwise: list[str]) -> Layout:
     return Layout(f"the manifest {file.name}", [{"kind": "table", "path": file}], otherwise)
 
 
 def _folders(
-    top: Place,
-    folders: dict[str, Place],
+    top: Location,
+    folders: dict[str, Location],
     places: dict[str, list[list[str]]],
     wanted: str | None,
     train: str | None,
@@ -131,7 +130,7 @@ def _folders(
     return Layout(found, [{"kind": "folders", "train": top}])
 
 
-def _parts(folders: dict[str, Place], parts: dict[str, str]) -> Layout:
+def _parts(folders: dict[str, Location], parts: dict[str, str]) -> Layout:
     scored = [parts[part] for part in ("shifted", "val", "test") if part in parts]
     if "shifted" in parts and "val" in parts:
         scored.remove(parts["val"])
@@ -147,7 +146,7 @@ def _parts(folders: dict[str, Place], parts: dict[str, str]) -> Layout:
 
 
 def _domains(
-    folders: dict[str, Place], sizes: dict[str, int], train: str | None, otherwise: list[str]
+    folders: dict[str, Location], sizes: dict[str, int], train: str | None, otherwise: list[str]
 ) -> Layout:
     chosen = as_name(train).rstrip("/") if train else max(sizes, key=sizes.__getitem__)
     if chosen not in folders:

@@ -19,7 +19,7 @@ class Machine:
     def this_one(cls) -> Machine:
         import torch
 
-        from search.cluster.ray_internals import usable_cpus
+        from search.runtime.ray_internals import usable_cpus
 
         return cls(usable_cpus(), torch.cuda.device_count())
 

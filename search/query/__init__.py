@@ -1,5 +1,1 @@
 """SQL over the records of one sweep or several. It needs neither Ray nor torch."""
-
-from search.query.results import Results
-
-__all__ = ["Results"]

@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from pipelines.errors import InputError
-from pipelines.storage import Place
+from pipelines.storage import Location
 from search.record import Record
 
-Location = str | os.PathLike[str] | Record
+SweepLocation = str | os.PathLike[str] | Record
 
 
-def named_records(locations: Iterable[Location]) -> dict[str, Record]:
+def named_records(locations: Iterable[SweepLocation]) -> dict[str, Record]:
     """A sweep goes by its folder's name, with as many of its parents as tell it from the others."""
     records: dict[tuple[str, ...], Record] = {}
     for location in locations:
-        record = location if isinstance(location, Record) else Record(Place(location))
+        record = location if isinstance(location, Record) else Record(Location(location))
         record.last_launch()
         records.setdefault(PurePath(os.path.normpath(str(record.folder))).parts, record)
     if not records:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from search.record import SHARED, Record, Row, column_of
 
 if TYPE_CHECKING:
-    from search.verdict import PolicyResult
+    from search.verdict.judge import PolicyResult
 
 # A parameter with more values than this is cut into `BINS` ranges of equally many trials.
 MOST_LEVELS, BINS = 10, 5
@@ -63,7 +63,7 @@ def _parameters(record: Record) -> pa.Table:
         {"trial_id": pa.int64(), "parameter": _TEXT, "value": _TEXT, "number": _NUMBER}
     )
     trials, tables = record.read("trials"), [schema.empty_table()]
-    for key in record.last_launch()["settings"]["space"]:
+    for key in record.last_launch().settings["space"]:
         own = trials.filter(pc.field(column_of(key)).is_valid())
         values = own[column_of(key)]
         numeric = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
@@ -110,8 +110,8 @@ def _differences(record: Record) -> pa.Table:
 
 
 def _skipped(record: Record) -> pa.Table:
-    datasets = record.last_launch()["datasets"]
-    rows = [{"dataset": d["name"], "fault": fault} for d in datasets for fault in d["skipped"]]
+    datasets = record.last_launch().datasets
+    rows = [{"dataset": d.name, "fault": fault} for d in datasets for fault in d.skipped]
     return pa.Table.from_pylist(rows, pa.schema({"dataset": _TEXT, "fault": _TEXT}))
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Self
 
 from pipelines.errors import InputError
-from pipelines.storage import Place
+from pipelines.storage import Location
 
 RENEW_SECONDS = 3.0
 # A lease that nobody renews for this long is a dead driver's. No two clocks are compared.
@@ -16,7 +16,7 @@ SETTLE_SECONDS = 1.0
 
 
 class Lease:
-    def __init__(self, file: Place, refusal: str) -> None:
+    def __init__(self, file: Location, refusal: str) -> None:
         self.file, self.refusal = file, refusal
         self.owner, self.renewed = secrets.token_hex(8).encode(), 0.0
         self._turn, self._ended = threading.Lock(), threading.Event()

@@ -1,6 +1,5 @@
 """Reads a sweep's record, and writes it so that a kill at any moment leaves it whole."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
@@ -12,7 +11,8 @@ import pyarrow.compute as pc
 from filelock import FileLock, Timeout
 
 from pipelines.errors import InputError
-from pipelines.storage import Place
+from pipelines.storage import Location
+from search.record.launches import Launch
 from search.record.lease import Lease
 from search.record.schema import COLUMNS, DEFAULT_SHARD_ROWS, RUN_DETAILS, SHARD_ROWS, schema_of
 from search.record.shards import Shards
@@ -21,8 +21,8 @@ Row = dict[str, Any]
 
 
 class Record:
-    def __init__(self, folder: Place | Path | str) -> None:
-        self.folder = Place(folder)
+    def __init__(self, folder: Location | Path | str) -> None:
+        self.folder = Location(folder)
         self._lease: Lease | None = None
         self.tables = {
             name: Shards(
@@ -39,14 +39,12 @@ class Record:
     def rows(self, table: str, columns: Sequence[str] | None = None) -> list[Row]:
         return self.read(table, columns).to_pylist()
 
-    def launches(self) -> list[Row]:
-        """A row for each time the sweep was started, with its JSON parsed."""
-        if not self.tables["launches"].files():
-            return []
-        parsed = ("settings", "fingerprints", "datasets", "versions")
-        return [row | {k: json.loads(row[k]) for k in parsed} for row in self.rows("launches")]
+    def launches(self) -> list[Launch]:
+        """One for each time that the sweep was started."""
+        rows = self.rows("launches") if self.tables["launches"].files() else []
+        return [Launch.from_row(row) for row in rows]
 
-    def last_launch(self) -> Row:
+    def last_launch(self) -> Launch:
         if not (launches := self.launches()):
             raise InputError(
                 f"{self.folder} holds no sweep. Give the folder that `augtune run` had as --out."
@@ -76,7 +74,7 @@ class Record:
         results = self.folder / "results"
         ours = {shards.folder for shards in self.tables.values()}
         holds_rows = any(s.files() and len(s.read()) for s in self.tables.values())
-        visible = [Place(entry.path) for entry in results.entries() if entry.name[0] != "."]
+        visible = [Location(entry.path) for entry in results.entries() if entry.name[0] != "."]
         if holds_rows or not ours.issuperset(visible):
             raise InputError(f"{results} holds other files. Choose another --out.")
         for name, shards in self.tables.items():

@@ -8,20 +8,20 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.errors import InputError
-from pipelines.storage import Place
+from pipelines.storage import Location
 from search.record.schema import FORMAT_VERSION, VERSION_KEY
 
 
 class Shards:
     """Any number of processes may read at any moment. One may write."""
 
-    def __init__(self, folder: Place, limit: int, before_writing: Callable[[], None]) -> None:
+    def __init__(self, folder: Location, limit: int, before_writing: Callable[[], None]) -> None:
         self.folder, self.limit, self.before_writing = folder, limit, before_writing
         self._tail: tuple[int, pa.Table] | None = None
 
-    def files(self) -> list[Place]:
+    def files(self) -> list[Location]:
         return sorted(
-            Place(e.path) for e in self.folder.entries() if fnmatch(e.name, "part-*.parquet")
+            Location(e.path) for e in self.folder.entries() if fnmatch(e.name, "part-*.parquet")
         )
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
@@ -71,11 +71,11 @@ class Shards:
         self._tail = number, table
 
 
-def _number(file: Place) -> int:
+def _number(file: Location) -> int:
     return int(file.stem.removeprefix("part-"))
 
 
-def _read(file: Place, columns: Sequence[str] | None = None, attempts: int = 8) -> pa.Table:
+def _read(file: Location, columns: Sequence[str] | None = None, attempts: int = 8) -> pa.Table:
     content = file.read_bytes()
     try:
         with pq.ParquetFile(pa.BufferReader(content)) as shard:

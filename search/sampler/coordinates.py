@@ -8,7 +8,7 @@ import numpy as np
 
 from pipelines.fields import Flat, Value
 from search.sampler.policies import Policies
-from search.space import extremes_of
+from search.sweep.space import extremes_of
 
 ALPHA, BETA = "prime.alpha", "prime.beta"
 # Beta's concentration only spreads the mixing weight about its mean, so its effect is assumed to

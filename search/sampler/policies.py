@@ -8,8 +8,8 @@ import numpy as np
 
 from pipelines.fields import Flat, Value
 from pipelines.settings import SWITCHES
-from search.space import Dimension, Range, contains, values_of
 from search.sweep import Sweep
+from search.sweep.space import Dimension, Range, contains, values_of
 
 
 class Policies:

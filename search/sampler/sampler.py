@@ -19,8 +19,8 @@ from pipelines.jobs import Status
 from pipelines.keys import key_of
 from search.sampler.model import ScoreModel
 from search.sampler.policies import Policies
-from search.space import Dimension, Range, tidy
 from search.sweep import Sweep
+from search.sweep.space import Dimension, Range, tidy
 
 STARTUP_TRIALS = 6
 # A diverged policy counts with the pruned ones, below every complete one, so that TPE avoids it.
@@ -70,7 +70,7 @@ class Sampler:
 
     def ask(self) -> Flat | None:
         """A new policy, or None when the space is used up."""
-        for wanted in self._wishes():
+        for wanted in self._starting_points():
             if wanted:
                 self.study.enqueue_trial(wanted)
             trial = self.study.ask()
@@ -118,7 +118,7 @@ class Sampler:
         """How many policies there are, or None for more than `most`."""
         return self.policies.count(most)
 
-    def _wishes(self) -> Iterator[Flat]:
+    def _starting_points(self) -> Iterator[Flat]:
         """What to fix in each attempt at a new policy. Optuna's sampler chooses the rest."""
         policies = self.policies
         while self.first:

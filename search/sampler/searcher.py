@@ -9,7 +9,7 @@ from pipelines.jobs import Status
 from pipelines.keys import seed_of
 from search.sampler.model import ScoreModel
 from search.sampler.sampler import Sampler
-from search.stopping import MAX_PEERS, StoppingRule
+from search.sampler.stopping import MAX_PEERS, StoppingRule
 from search.sweep import Sweep
 
 # Policies are alike if no setting differs by more than this share of its range.

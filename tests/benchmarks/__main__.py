@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from pipelines.memory import keep_freed_memory
+from pipelines.models.memory import keep_freed_memory
 
 # A benchmark is a module here with a `main(options)`. Reading the text imports nothing unwanted.
 BENCHMARKS = sorted(

@@ -14,11 +14,11 @@ import psutil
 from rich.console import Console
 
 from pipelines.jobs import Epoch, Outcome
-from search.coordinator import Coordinator
-from search.launch import begin_launch
-from search.local_ray import local_ray
-from search.progress import Progress
+from search.console_progress import ConsoleProgress
+from search.engine.coordinator import Coordinator
+from search.engine.launch import begin_launch
 from search.record import Record
+from search.runtime.local.start import local_ray
 from tests.support import prepared, tiny_sweep, write_photos
 
 EPOCHS = 20
@@ -32,7 +32,7 @@ SPACE = {
 }
 
 
-class Stopwatch(Progress):
+class Stopwatch(ConsoleProgress):
     def __init__(self, scratch, trials, window):
         super().__init__(Console(file=io.StringIO()))
         self.trials, self.window = trials, window
@@ -53,14 +53,14 @@ class Stopwatch(Progress):
 
 
 def main(options):
-    from search.cluster.nodes import place_on_ray
-    from search.tuning import run_jobs
+    from search.runtime.nodes import place_on_ray
+    from search.runtime.tune.driver import run_jobs
 
     def stand_in(job, dataset, resources):  # Local, so that a worker need not import torch for it.
         quality = 0.9 - abs(job.settings.zoom.max - 2) / 5 - abs(job.settings.prime.alpha - 2) / 50
         yield from (Epoch(at + 1, 1.0, quality * (at + 1) / EPOCHS, 0.0) for at in range(EPOCHS))
         for name in job.runs:
-            parts = dataset.splits[name].scored(job.weights is not None)
+            parts = dataset.splits[name].scored(job.scores_test)
             predictions = {part: np.zeros(len(rows), int) for part, rows in parts.items()}
             yield Outcome("complete", name, quality, EPOCHS, predictions)
 

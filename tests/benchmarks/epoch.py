@@ -3,11 +3,10 @@
 import numpy as np
 import torch
 
-from pipelines.batches import Images
-from pipelines.fields import flatten
-from pipelines.models import build_model
+from pipelines.images.batches import Images
+from pipelines.models.zoo import build_model
 from pipelines.settings import RunSettings
-from pipelines.training import Trainer
+from pipelines.training.trainer import Trainer
 from tests.benchmarks.timing import seconds_per_call, thread_counts
 
 CLASSES = 4
@@ -15,9 +14,7 @@ CLASSES = 4
 
 def trainer_of(depth, count, size, device):
     changes = {"model": "resnet18", "image_size": size, "train.epochs": 100, "train.lr": 0.01}
-    settings = RunSettings.from_flat(
-        flatten(RunSettings().model_dump()) | changes | {"prime.depth": depth}
-    )
+    settings = RunSettings.from_flat(RunSettings().flat() | changes | {"prime.depth": depth})
     side = settings.preprocessing.size
     pixels = np.random.default_rng(0).integers(256, size=(count, side, side, 3), dtype=np.uint8)
     images, rows = Images.place(pixels, torch.device(device), np.inf), np.arange(count)

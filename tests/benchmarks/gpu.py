@@ -9,8 +9,9 @@ import psutil
 import torch
 
 from pipelines import worker
-from pipelines.jobs import Epoch, Resources
-from search.planner import Planner
+from pipelines.jobs import Epoch
+from pipelines.resources import Resources
+from search.engine.planner import Planner
 from search.record import Record
 from tests.benchmarks import usual_script
 from tests.benchmarks.jpegs import write_jpegs
@@ -25,12 +26,12 @@ SIZES = {"full": (7668, 1000, 224, 4, (1, 2, 3, 4, 6)), "tiny": (64, 16, 32, 2, 
 def our_epochs(content, folder, device, sharers=1, together=None):
     """Each epoch's seconds. The first has everything before it, but for preparing the images."""
     inputs = prepared(content)
-    policies = dict.fromkeys(inputs.splits, {})  # noqa: RUF024
+    policies = dict.fromkeys(inputs.data.splits, {})  # noqa: RUF024
     (plan,) = Planner(inputs, Record(folder).folder).plans(policies, 0, 0)
     resources = Resources(gpu_share=0 if device == "cpu" else 1 / sharers)
     if together:
         together.wait(600)
-    events = worker.execute(plan.job, inputs.datasets[plan.job.dataset], resources)
+    events = worker.execute(plan.job, inputs.data.datasets[plan.job.dataset], resources)
     return laps(event for event in events if isinstance(event, Epoch))
 
 

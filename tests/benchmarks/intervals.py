@@ -16,7 +16,7 @@ from scipy import special
 from pipelines.datasets.manifest import Collection, manifest_of
 from pipelines.datasets.protocol import divide
 from pipelines.keys import seed_of
-from search.intervals import Estimator, sample_of
+from search.verdict.intervals import Estimator, sample_of
 
 METRICS = ("accuracy", "balanced", "worst_group")
 CLASSES, IMAGES = (2, 10, 100), (2, 7, 15, 50, 200)

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pipelines.storage import Place
+from pipelines.storage import Location
 from search.inputs import Inputs
-from search.local_ray import local_ray
-from search.sweep_file import load_sweep
+from search.runtime.local.start import local_ray
+from search.sweep.loading import load_sweep
 from tests.benchmarks.memory import peak_memory
 
 CLASSES = 50
@@ -44,7 +44,7 @@ def write_photos(top, count, size):
 def prepare(entry, size, cache):
     """All that a sweep does before its first trial: list, check, decode, store, find copies."""
     sweep = load_sweep({"data": [entry], "image_size": size, "store_size": size})
-    Inputs(sweep, Place(cache)).build_stores(
+    Inputs(sweep, Location(cache)).build_stores(
         lambda store, dataset: store.build(dataset.collection.manifest, lambda _: None)
     )
 

@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from pipelines.features import Extractor
-from pipelines.jobs import Resources
+from pipelines.probe.features import Extractor
+from pipelines.probe.svm import fit_probe, folds_of
+from pipelines.resources import Resources
 from pipelines.settings import ProbeSettings
-from pipelines.storage import Place
-from pipelines.svm import fit_probe, folds_of
-from search.planner import Planner
+from pipelines.storage import Location
+from search.engine.planner import Planner
 from tests.benchmarks.memory import peak_memory
 from tests.support import prepared
 
@@ -68,8 +68,10 @@ def on_eth80(manifest, scratch, folds):
     content = {"data": [{"kind": "table", "path": manifest, "folds": 10}], "protocol": "paper"}
     content |= {"model": "resnet18", "image_size": 112, "method": "probe", "cache": scratch}
     inputs = prepared(content | {"source": {"kind": "published", "weights": "resnet18.tv_in1k"}})
-    (plan,) = Planner(inputs, Place(scratch)).plans({split: {} for split in inputs.splits}, 0, 0)
-    (dataset,) = inputs.datasets.values()
+    (plan,) = Planner(inputs, Location(scratch)).plans(
+        {split: {} for split in inputs.data.splits}, 0, 0
+    )
+    (dataset,) = inputs.data.datasets.values()
     os.environ["AUGTUNE_CACHE"], started = str(scratch), time.process_time()
     features = Extractor(plan.job, 8, Resources()).features()
     print(f"eth80, {folds} folds, ResNet-18 at 112 px: {features.shape[0]:,} x {features.shape[1]}")

@@ -12,7 +12,7 @@ import pandas as pd
 from pipelines.keys import key_of
 from search.record import column_of
 from search.sampler import Searcher
-from search.sweep_file import load_sweep
+from search.sweep.loading import load_sweep
 
 CURVES = Path(__file__).with_name("curves")
 TASKS = ("office", "eth80", "containers")

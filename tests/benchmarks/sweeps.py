@@ -16,8 +16,8 @@ import psutil
 import torch
 from torch.nn import functional
 
-from pipelines.memory import keep_freed_memory
-from pipelines.models import build_model
+from pipelines.models.memory import keep_freed_memory
+from pipelines.models.zoo import build_model
 from tests.benchmarks.jpegs import CLASSES, write_jpegs
 from tests.support import AUGTUNE, write_sweep
 

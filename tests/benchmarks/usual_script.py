@@ -16,8 +16,8 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
-from pipelines.classifier import IMAGENET_MEAN, IMAGENET_STD
-from pipelines.models import build_model
+from pipelines.models.classifier import IMAGENET_MEAN, IMAGENET_STD
+from pipelines.models.zoo import build_model
 
 
 def train(policy, setup, device="cpu", workers=0):
@@ -71,7 +71,7 @@ def train(policy, setup, device="cpu", workers=0):
 
 def sweep(setup):
     """Tries `setup["policies"]`. Returns the seconds that the trials took, added up."""
-    from search.local_ray import local_ray
+    from search.runtime.local.start import local_ray
 
     with local_ray() as scratch:
         from ray import tune

@@ -12,7 +12,7 @@ import jsonschema
 import pytest
 import yaml
 
-from search.placement import MAX_GPUS_LABEL
+from search.runtime.placement import MAX_GPUS_LABEL
 
 ROOT = Path(__file__).parents[2]
 CLUSTERS = ROOT / "clusters"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from search.placement import MAX_CPUS_LABEL, MAX_GPUS_LABEL
+from search.runtime.placement import MAX_CPUS_LABEL, MAX_GPUS_LABEL
 
 SCRIPT = Path(__file__).parents[2] / "clusters/slurm.sh"
 NOTE = (

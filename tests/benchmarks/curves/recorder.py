@@ -11,9 +11,10 @@ from pathlib import Path
 import pandas as pd
 
 from pipelines import worker
-from pipelines.jobs import Epoch, Resources
+from pipelines.jobs import Epoch
 from pipelines.keys import key_of, seed_of
-from search.planner import Planner
+from pipelines.resources import Resources
+from search.engine.planner import Planner
 from search.record import Record, column_of
 from search.sampler.policies import Policies
 from tests.benchmarks.replay import CURVES, SEEDS, SHORT_SEEDS, SPACE, TASKS, policy_of
@@ -47,7 +48,7 @@ def record(task, data, scratch, file):
     # This protocol trains on all of train and scores the whole shifted set, the least noisy score.
     content = {"data": [entry], "image_size": 24, "train": train, "protocol": "paper"}
     inputs = prepared(content | {"space": SPACE})
-    planner, (split,) = Planner(inputs, Record(scratch / "sweep").folder), inputs.splits
+    planner, (split,) = Planner(inputs, Record(scratch / "sweep").folder), inputs.data.splits
     rows = pd.read_parquet(file).to_dict("records") if file.exists() else []
     done = {(key_of(policy_of(row)), row["seed"], row["epochs"]) for row in rows}
     schedules = [(seed, train["epochs"]) for seed in SEEDS]
@@ -58,7 +59,7 @@ def record(task, data, scratch, file):
             policies = {split: policy | {"train.epochs": epochs}}
             (plan,) = planner.plans(policies, seed_of("curves", seed), 0)
             started = time.process_time()
-            events = worker.execute(plan.job, inputs.datasets[plan.job.dataset], Resources())
+            events = worker.execute(plan.job, inputs.data.datasets[plan.job.dataset], Resources())
             scores = [event.score for event in events if isinstance(event, Epoch)]
             run = {"seed": seed, "epochs": epochs, "scores": scores}
             settings = {column_of(key): value for key, value in policy.items()}

@@ -4,9 +4,8 @@ import pytest
 import torch
 
 from pipelines.augment import Colour, Prime, RandomZoom, Spatial, Spectral
-from pipelines.augment.policy import AutoAugment, RandomFlip, Resize, evaluation_view, training_view
 from pipelines.augment.zoom import RandomCrop
-from pipelines.fields import flatten
+from pipelines.images.views import AutoAugment, RandomFlip, Resize, evaluation_view, training_view
 from pipelines.settings import RunSettings
 from tests.devices import OneDevice
 
@@ -75,7 +74,7 @@ def test_a_zoom_of_one_is_what_evaluation_sees():
 
 
 def test_evaluation_sees_the_centre_after_random_crops():
-    flat = flatten(RunSettings().model_dump()) | {"train.crop": True, "train.flip": False}
+    flat = RunSettings().flat() | {"train.crop": True, "train.flip": False}
     settings, images = RunSettings.from_flat(flat), torch.rand(2, 3, 46, 46)
     assert torch.equal(evaluation_view(settings)(images), images[..., 3:43, 3:43])
     assert torch.isin(training_view(settings)(images), images).all()

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from pipelines.datasets import divide
-from pipelines.datasets.c_ccm import ANNOTATIONS, CCcm
-from pipelines.datasets.rendered import Rendered
+from pipelines.datasets.readers.c_ccm import ANNOTATIONS, CCcm
+from pipelines.datasets.readers.rendered import Rendered
 from pipelines.errors import InputError
 
 SIZES = [1623, 1639, 1290, 1566, 1550, 1059, 787, 702]

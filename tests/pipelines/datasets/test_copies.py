@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pipelines.datasets.copies import without_copies
+from pipelines.datasets.copies.removal import without_copies
 from pipelines.errors import InputError
 from search.inputs import Inputs
-from search.sweep_file import load_sweep
+from search.sweep.loading import load_sweep
 from tests.pipelines.datasets.belt import write_belt
 from tests.support import build_store_here, prepared, run_here, tiny_sweep, write_photos
 
@@ -22,7 +22,7 @@ def copies(entry, **changes):
 def examined(entry, size, **options):
     """The dataset without its copies, and the name of each row's file."""
     inputs = Inputs(load_sweep(tiny_sweep(entry, image_size=size), ()))
-    (dataset,), (store,) = inputs.datasets.values(), inputs.stores.values()
+    (dataset,), (store,) = inputs.data.datasets.values(), inputs.stores.values()
     build_store_here(store, dataset)
     names = [path.rpartition("/")[2] for path in dataset.collection.manifest["path"].to_pylist()]
     return without_copies(dataset, store, "holdout", **options), names
@@ -141,6 +141,6 @@ def test_unreadable_files_are_all_named_or_skipped_by_choice(tmp_path):
     with pytest.raises(InputError, match=r"(?s)2 images.*unreadable=skip.*page.png.*empty.jpg"):
         prepared(sweep)
     launch = run_here(sweep, tmp_path / "out", "unreadable=skip").last_launch()
-    (dataset,) = launch["datasets"]
-    assert (launch["settings"]["unreadable"], len(dataset["skipped"])) == ("skip", 2)
+    (dataset,) = launch.datasets
+    assert (launch.settings["unreadable"], len(dataset["skipped"])) == ("skip", 2)
     assert sum(dataset["splits"]["shifted"].values()) == 180

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from pipelines.datasets import divide
-from pipelines.datasets.folders import Folders
+from pipelines.datasets.readers.folders import Folders
 from pipelines.errors import InputError
 from tests.support import write_photos
 

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pipelines.datasets.icub import Icub
-from pipelines.datasets.jhuit import Jhuit
-from pipelines.datasets.rgbd import Rgbd
+from pipelines.datasets.readers.icub import Icub
+from pipelines.datasets.readers.jhuit import Jhuit
+from pipelines.datasets.readers.rgbd import Rgbd
 from pipelines.errors import InputError
-from pipelines.images import load
+from pipelines.images.decode import load
 from pipelines.settings import Preprocessing
 from search.inputs import Inputs
-from search.sweep_file import load_sweep
+from search.sweep.loading import load_sweep
 from tests.layouts import write_icub, write_image, write_jhuit, write_rgbd
 
 

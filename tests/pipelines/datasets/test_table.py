@@ -5,9 +5,9 @@ import pytest
 from pipelines.datasets import divide
 from pipelines.datasets.folds import held_out
 from pipelines.datasets.manifest import manifest_of
-from pipelines.datasets.table import Table, read_table
+from pipelines.datasets.readers.table import Table, read_table
 from pipelines.errors import InputError
-from pipelines.storage import Place
+from pipelines.storage import Location
 
 CLEAN = """\
 path,label,group,split,xmin,ymin,xmax,ymax
@@ -38,7 +38,7 @@ FORMS = {
 def read(tmp_path):
     def listed(text, encoding="utf-8"):
         (tmp_path / "manifest.csv").write_bytes(text.encode(encoding))
-        return read_table(Place(tmp_path / "manifest.csv"))
+        return read_table(Location(tmp_path / "manifest.csv"))
 
     return listed
 
@@ -60,7 +60,7 @@ def test_parquet_gives_the_same_rows(read, tmp_path):
     texts = {"dtype": dict.fromkeys(["label", "group"], str), "keep_default_na": False}
     frame = pd.read_csv(tmp_path / "manifest.csv", na_values=[""], **texts)
     frame.to_parquet(tmp_path / "manifest.parquet")
-    assert read_table(Place(tmp_path / "manifest.parquet")).manifest == expected
+    assert read_table(Location(tmp_path / "manifest.parquet")).manifest == expected
 
 
 @pytest.mark.parametrize(

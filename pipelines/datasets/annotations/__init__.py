@@ -1,0 +1,6 @@
+"""Boxes on photos, as ImageNet, Pascal VOC, COCO and YOLO store them."""
+
+from pipelines.datasets.annotations.boxes import read_boxes
+from pipelines.datasets.annotations.crops import crops_of
+
+__all__ = ["crops_of", "read_boxes"]

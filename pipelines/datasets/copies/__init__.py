@@ -1,0 +1,1 @@
+"""Finds shifted images that are copies of training images."""

@@ -1,0 +1,1 @@
+"""From image files to batches on a device, by way of the image store."""

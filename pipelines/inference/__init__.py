@@ -1,0 +1,1 @@
+"""Loads what `augtune export` wrote, and uses it."""

@@ -1,0 +1,123 @@
+"""What augtune needs to know of any network: its head, its stages and the layers to probe."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pipelines.errors import InputError
+from pipelines.settings.normalisation import IMAGENET
+
+IMAGENET_MEAN, IMAGENET_STD = IMAGENET.mean, IMAGENET.std
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Features: what `module` puts out, pooled over positions, or what it takes in."""
+
+    module: str
+    pooling: Literal["avg", "max", "flat", "input"] = "avg"
+    channels_last: bool = False
+
+    def pooled(self, values: Tensor) -> Tensor:
+        if self.pooling in ("flat", "input") or values.ndim == 2:
+            return values.flatten(1).to(torch.float32, copy=True)
+        tokens = self.channels_last or values.ndim == 3
+        positions = (values.movedim(-1, 1) if tokens else values).flatten(2).float()
+        return positions.mean(2) if self.pooling == "avg" else positions.amax(2)
+
+
+class Classifier(nn.Module):
+    """A network behind its normalisation, so that attacks and users both work in [0, 1] pixels.
+
+    `head` names the layer that depends on the classes. `stages` names the parameters of each stage
+    before it, the stem with the first. The first of `layers` is the one probed by default.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        head: Sequence[str],
+        stages: list[list[str]],
+        layers: Mapping[str, Layer],
+    ) -> None:
+        super().__init__()
+        self.network, self.head, self.stages, self.layers = network, tuple(head), stages, layers
+        published = getattr(network, "pretrained_cfg", {})
+        for name, default in (("mean", IMAGENET_MEAN), ("std", IMAGENET_STD)):
+            self.register_buffer(name, torch.tensor(published.get(name, default)).view(3, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = images.contiguous(memory_format=torch.channels_last)
+        return self.network((images - self.mean).div_(self.std))
+
+    def placed(self, device: torch.device) -> Self:
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def layer_named(self, name: str | None) -> str:
+        if name is not None and name not in self.layers:
+            raise InputError(
+                f"probe.layer is {name}, but the network has {', '.join(self.layers)}."
+            )
+        return name or next(iter(self.layers))
+
+    def features(self, images: Tensor, names: Sequence[str]) -> dict[str, Tensor]:
+        """Float32 ``(B, D)`` for each named layer, from one forward pass."""
+        found: dict[str, Tensor] = {}
+
+        def keep(name: str, _: nn.Module, taken: Sequence[Tensor], given: Tensor) -> None:
+            layer = self.layers[name]
+            found[name] = layer.pooled(taken[0] if layer.pooling == "input" else given)
+
+        modules = {name: self.network.get_submodule(self.layers[name].module) for name in names}
+        hooks = [module.register_forward_hook(partial(keep, n)) for n, module in modules.items()]
+        try:
+            self(images)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return found
+
+    def backbone(self) -> dict[str, Tensor]:
+        """The state that carries over to other classes: everything but the head."""
+        head = tuple(f"network.{name}." for name in self.head)
+        return {key: value for key, value in self.state_dict().items() if not key.startswith(head)}
+
+    def freeze(self, count: int) -> None:
+        if count > len(self.stages):
+            raise InputError(f"freeze is {count}, but the network has {len(self.stages)} stages.")
+        for stage in self.stages[:count]:
+            for name in stage:
+                self.network.get_parameter(name).requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen layer keeps its batch statistics too."""
+        super().train(mode)
+        for module in self.modules():
+            own = list(module.parameters(recurse=False))
+            if own and not any(parameter.requires_grad for parameter in own):
+                module.training = False
+        return self
+
+
+class Probed(nn.Module):
+    """A frozen network with a linear SVM on one layer: from images to class scores."""
+
+    def __init__(
+        self, model: Classifier, layer: str, unit_length: bool, weight: Tensor, bias: Tensor
+    ) -> None:
+        super().__init__()
+        self.model, self.layer, self.unit_length = model, layer, unit_length
+        self.weight, self.bias = nn.Buffer(weight), nn.Buffer(bias)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.model.features(images, [self.layer])[self.layer]
+        features = functional.normalize(features) if self.unit_length else features
+        return functional.linear(features, self.weight, self.bias)

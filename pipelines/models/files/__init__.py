@@ -1,0 +1,1 @@
+"""Reads users' weights files without running any code in them."""

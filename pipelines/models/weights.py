@@ -1,0 +1,95 @@
+"""Reads and writes weights. Nothing here runs code from a file or falls back to random weights."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors.torch import load, load_file, save
+from torch import Tensor
+
+from pipelines.errors import InputError, listing
+from pipelines.jobs import Job, weights_file
+from pipelines.keys import seed_of
+from pipelines.models.classifier import Classifier
+from pipelines.models.files.state_dicts import read_state_dict
+from pipelines.models.zoo import model_for
+from pipelines.resources import Resources
+from pipelines.storage import Location
+from pipelines.storage.cache import build_once
+
+# A checkpoint may have one of these prefixes before the names of the network's weights.
+_PREFIXES = ("", "network.", "module.model.", "module.", "model.", "_orig_mod.")
+# Tensors beside the network's, in which a file may give its input's mean and standard deviation.
+NORMALISATION_TENSORS = (
+    ("mean", "std"),
+    ("normalizer.new_mean", "normalizer.new_std"),
+    ("module.normalizer.new_mean", "module.normalizer.new_std"),
+)
+
+
+def serialised(state: Mapping[str, Tensor]) -> bytes:
+    return save({key: value.detach().cpu().contiguous() for key, value in state.items()})
+
+
+def save_weights(state: Mapping[str, Tensor], target: Location) -> None:
+    target.write_bytes(serialised(state))
+
+
+def starting_model(job: Job, classes: int, resources: Resources) -> Classifier:
+    """The job's network with its starting weights, and with its frozen stages frozen."""
+    torch.manual_seed(seed_of(job.seed, "weights"))
+    model = model_for(job.settings, classes)
+    if job.start:
+        model.load_state_dict(model.state_dict() | load_file(resources.local(job.start)))
+        model.freeze(job.settings.train.freeze if job.settings.procedure.trains_network else 0)
+    return model
+
+
+def save_with_backbone(
+    head: Mapping[str, Tensor], model: Classifier, key: str, folder: Location, run_id: str
+) -> None:
+    """The run's file holds `head` and names the backbone, which is kept once under `key`."""
+    backbone = folder / "backbones" / f"{key}.safetensors"
+    build_once(backbone, lambda draft: draft.write_bytes(serialised(model.backbone())))
+    state = {**head, "backbone": torch.tensor(list(key.encode()))}
+    save_weights(state, weights_file(folder, run_id))
+
+
+def run_weights(folder: Location, run_id: str) -> dict[str, Tensor]:
+    """All that `load_trained` needs of a verdict's run."""
+    state = load(weights_file(folder, run_id).read_bytes())
+    if "backbone" in state:
+        key = bytes(state.pop("backbone").tolist()).decode()
+        state |= load((folder / "backbones" / f"{key}.safetensors").read_bytes())
+    return state
+
+
+def load_backbone(model: Classifier, name: str, file: Path) -> None:
+    """Fills all of `model` but its head from `file`, or says why the file does not fit."""
+    state = read_state_dict(file)
+    wanted = {
+        key.removeprefix("network."): value
+        for key, value in model.backbone().items()
+        if key.startswith("network.") and not key.endswith("num_batches_tracked")
+    }
+    prefix = max(_PREFIXES, key=lambda prefix: sum(prefix + key in state for key in wanted))
+    found = {key[len(prefix) :]: value for key, value in state.items() if key.startswith(prefix)}
+    head = tuple(f"{layer}." for layer in model.head)
+    allowed = set(model.network.state_dict()).union(*NORMALISATION_TENSORS)
+    faults = [f"{key} is missing" for key in wanted if key not in found]
+    for key, value in found.items():
+        if key in wanted and value.shape != wanted[key].shape:
+            faults.append(f"{key} is {tuple(value.shape)}, not {tuple(wanted[key].shape)}")
+        elif key in wanted and not value.isfinite().all():
+            faults.append(f"{key} is not finite")
+        elif key not in allowed and not key.startswith(head):
+            faults.append(f"{key} is not part of the network")
+    if faults:
+        raise InputError(
+            f"{file} does not fit {name}. Set `model` to the network that it was trained as:"
+            + listing(faults, most=5)
+        )
+    model.network.load_state_dict({key: found[key] for key in wanted}, strict=False)
+    if prefix == "network.":  # One of ours, which carries its normalisation.
+        own = {k: state[k] for k in ("mean", "std") if k in state and state[k].numel() == 3}
+        model.load_state_dict({k: v.reshape(3, 1, 1) for k, v in own.items()}, strict=False)

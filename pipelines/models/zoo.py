@@ -1,0 +1,162 @@
+"""The networks: `small`, torchvision's AlexNet, every timm model, and users' own."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from pipelines.errors import InputError, did_you_mean, listing
+from pipelines.factories import build_module, is_factory
+from pipelines.fields import Flat
+from pipelines.models.classifier import Classifier, Layer, Probed
+from pipelines.settings import RunSettings
+
+SMALL_WIDTHS = (16, 32, 64, 128)
+
+
+def build_model(
+    name: str, classes: int, size: int, weights: str | None = None, arguments: Flat | None = None
+) -> Classifier:
+    """A network for images of `size` pixels: random, or with the published `weights`."""
+    if is_factory(name):
+        return _users(name, classes, arguments or {})
+    if name == "small":
+        return _small(classes)
+    if name == "alexnet":
+        return _alexnet(classes, weights)
+    return _timm(name, classes, size, weights)
+
+
+def model_for(settings: RunSettings, classes: int) -> Classifier:
+    return build_model(settings.model, classes, settings.size, arguments=settings.model_args)
+
+
+def shapes_in(state: Mapping[str, object]) -> dict[str, tuple[int, ...] | None]:
+    """None for a lazy layer's tensor, which gets its shape from the first batch."""
+    return {
+        key: None if nn.parameter.is_lazy(value) else tuple(value.shape)
+        for key, value in state.items()
+        if isinstance(value, Tensor)
+    }
+
+
+def shapes_of(
+    settings: RunSettings, classes: int = 7, with_head: bool = True
+) -> dict[str, tuple[int, ...] | None]:
+    """Of the network's weights, as it is built now."""
+    model = model_for(settings, classes)
+    return shapes_in(model.state_dict() if with_head else model.backbone())
+
+
+def load_trained(settings: RunSettings, classes: int, state: Mapping[str, Tensor]) -> nn.Module:
+    """A run's network, or its backbone and probe, from `evaluation_view` images to class scores."""
+    model = model_for(settings, classes).placed(torch.device("cpu"))
+    if not settings.procedure.has_linear_head:
+        model.load_state_dict(state)
+        return model.eval()
+    model.load_state_dict(model.state_dict() | {key: state[key] for key in model.backbone()})
+    layer, unit_length = model.layer_named(settings.probe.layer), settings.probe.unit_length
+    return Probed(model, layer, unit_length, state["probe.weight"], state["probe.bias"]).eval()
+
+
+def _small(classes: int) -> Classifier:
+    network = nn.Sequential()
+    for stage, (into, out) in enumerate(zip((3, *SMALL_WIDTHS), SMALL_WIDTHS, strict=False), 1):
+        # Pooling before the normalisation leaves it a quarter of the values.
+        pool = nn.MaxPool2d(2) if stage < len(SMALL_WIDTHS) else nn.Identity()
+        convolution = nn.Conv2d(into, out, 3, padding=1, bias=False)
+        layers = nn.Sequential(convolution, pool, nn.BatchNorm2d(out), nn.ReLU(inplace=True))
+        network.add_module(f"stage{stage}", layers)
+    stages = [name for name, _ in network.named_children()]
+    network.add_module("pool", nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()))
+    network.add_module("head", nn.Linear(SMALL_WIDTHS[-1], classes))
+    probed = _with_pools({stage: Layer(stage) for stage in stages})
+    return Classifier(network, ["head"], _parameters_of(network, stages), probed)
+
+
+def _alexnet(classes: int, weights: str | None) -> Classifier:
+    from torchvision.models import alexnet
+
+    network = alexnet(weights="IMAGENET1K_V1" if weights else None, progress=False)
+    network.classifier[6] = nn.Linear(network.classifier[6].in_features, classes)
+    stages = [f"features.{index}" for index in (0, 3, 6, 8, 10)] + ["classifier.1", "classifier.4"]
+    after_relu = {"pool5": "avgpool", "fc6": "classifier.2", "fc7": "classifier.5"}
+    layers = {name: Layer(module, "flat") for name, module in after_relu.items()}
+    return Classifier(network, ["classifier.6"], _parameters_of(network, stages), layers)
+
+
+def _timm(name: str, classes: int, size: int, weights: str | None) -> Classifier:
+    import timm
+    from timm.models import group_parameters
+
+    # Checked by exact name: timm would also fetch a configuration for "hf-hub:..." names.
+    known = ["small", "alexnet", *timm.list_models()]
+    if name not in known:
+        hint = did_you_mean(name, known) or " Use small, alexnet or a timm name."
+        raise InputError(f"model: there is no network {name!r}.{hint}")
+    tags = [tag for tag in timm.list_pretrained() if tag.startswith(f"{name}.")] if weights else []
+    if weights and (weights not in (name, *tags) or not tags):
+        raise InputError(
+            f"source.weights: timm has no {weights}. For {name} it has:{listing(tags)}"
+        )
+    published = timm.get_pretrained_cfg(name)
+    options: dict = {"img_size": size} if published and published.fixed_input_size else {}
+    network = timm.create_model(weights or name, bool(weights), num_classes=classes, **options)
+    head = (published.classifier if published else None) or "head"
+    heads = [head] if isinstance(head, str) else list(head)
+    groups = group_parameters(network, network.group_matcher(coarse=True))  # type: ignore[operator]
+    outside = tuple(f"{name}." for name in heads)
+    stages = [[key for key in groups[g] if not key.startswith(outside)] for g in sorted(groups)]
+    stem, first, *later = [stage for stage in stages if stage] + [[]]
+    modules, last = dict(network.named_modules()), getattr(network, "output_fmt", "") == "NHWC"
+    tapped = [info["module"] for info in getattr(network, "feature_info", [])]
+    own = {name: Layer(name, channels_last=last) for name in tapped if name in modules}
+    layers = (_with_pools(own) if own else {}) | {"head_input": Layer(heads[0], "input")}
+    return Classifier(network, heads, [stem + first, *later[:-1]], layers)
+
+
+def _parameters_of(network: nn.Module, modules: list[str]) -> list[list[str]]:
+    return [[key for key, _ in network.get_submodule(m).named_parameters(m)] for m in modules]
+
+
+def _with_pools(stages: Mapping[str, Layer]) -> dict[str, Layer]:
+    """`avg` and `max` over the last stage, and then every stage's average."""
+    *_, last = stages.values()
+    return {"avg": last, "max": Layer(last.module, "max", last.channels_last), **stages}
+
+
+def _users(name: str, classes: int, arguments: Flat) -> Classifier:
+    """Its head is its last layer with an output for each class. Its stages are its children."""
+    network = build_module(name, classes, arguments=arguments)
+    layers = [
+        (key, m) for key, m in network.named_modules() if isinstance(m, nn.Linear | nn.Conv2d)
+    ]
+    heads = [key for key, module in layers if len(module.weight) == classes]
+    if not heads:
+        raise InputError(f"{name} should end in a Linear layer with an output for each class.")
+    stages = [
+        key
+        for key, child in network.named_children()
+        if list(child.parameters()) and not f"{heads[-1]}.".startswith(f"{key}.")
+    ]
+    taps = {"head_input": Layer(heads[-1], "input")} | {stage: Layer(stage) for stage in stages}
+    return Classifier(network, heads[-1:], _parameters_of(network, stages), taps)
+
+
+def check_model(settings: RunSettings) -> None:
+    """Raises what a run would raise. A built-in network is not even allocated."""
+    name, size = settings.model, settings.size
+    with torch.device("cpu" if is_factory(name) else "meta"), torch.no_grad():
+        model = model_for(settings, 7).eval()
+        if not settings.procedure.trains_network:
+            model.layer_named(settings.probe.layer)
+        elif settings.source.kind != "none":
+            model.freeze(settings.train.freeze)
+        try:
+            scores = model(torch.zeros(2, 3, size, size))
+        except NotImplementedError:
+            return  # A layer that needs real values; the first run will tell.
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"{name} cannot take an image_size of {size}: {error}") from None
+    if getattr(scores, "shape", None) != (2, 7):
+        raise InputError(f"{name} should give a score for each image and class.")

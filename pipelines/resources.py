@@ -1,0 +1,21 @@
+"""A job's share of the machine that it runs on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipelines.storage import Location
+from pipelines.storage.cache import local_path
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a job may use of its worker, and how often it saves its progress."""
+
+    threads: int = 1
+    gpu_share: float = 0
+    checkpoint_seconds: float = 300
+    # Set on a cluster, where a node copies even a shared folder's files, up to this much.
+    node_cache_bytes: int | None = None
+
+    def local(self, file: Location) -> Path:
+        return local_path(file, self.node_cache_bytes)

@@ -1,0 +1,39 @@
+"""Everything that shapes one run. Free of torch, so that reading a sweep or a record is quick."""
+
+from pipelines.augment.kinds.prime import PrimeSettings
+from pipelines.settings.methods import METHODS, Method
+from pipelines.settings.probe import ProbeSettings
+from pipelines.settings.protocols import PROTOCOLS, Protocol, ProtocolName
+from pipelines.settings.run import (
+    AUGMENTATIONS,
+    SWITCHES,
+    Preprocessing,
+    RunSettings,
+    augmentation_of,
+    has_effect,
+    is_built,
+    turned_on_by,
+)
+from pipelines.settings.source import SOURCE_LOCATIONS, SourceSettings
+from pipelines.settings.train import TrainSettings
+
+__all__ = [
+    "AUGMENTATIONS",
+    "METHODS",
+    "PROTOCOLS",
+    "SOURCE_LOCATIONS",
+    "SWITCHES",
+    "Method",
+    "Preprocessing",
+    "PrimeSettings",
+    "ProbeSettings",
+    "Protocol",
+    "ProtocolName",
+    "RunSettings",
+    "SourceSettings",
+    "TrainSettings",
+    "augmentation_of",
+    "has_effect",
+    "is_built",
+    "turned_on_by",
+]

@@ -1,0 +1,71 @@
+"""The values that run ids are taken against. They are frozen: add entries, but never edit one.
+
+A run's id omits each setting that has its value here, so that adding a setting changes no id. If
+ids followed today's defaults instead, changing a default would reuse results that are stale.
+A new setting that affects existing runs belongs here, with the value that keeps their behaviour.
+"""
+
+from pipelines.fields import Flat
+
+_TRAIN: Flat = {
+    "epochs": 20,
+    "lr": None,
+    "batch_size": 32,
+    "momentum": 0.9,
+    "weight_decay": 0.0005,
+    "balanced": True,
+    "flip": True,
+    "crop": False,
+    "freeze": 0,
+    "schedule": "linear",
+    "patience": 4,
+    "divisor": 3.0,
+    "drops": 6,
+}
+FROZEN_DEFAULTS: Flat = {
+    "model": "small",
+    "image_size": None,
+    "store_size": None,
+    "resize": "squash",
+    "margin": None,
+    "method": "finetune",
+    "probe.layer": None,
+    "probe.copies": 1,
+    "probe.unit_length": True,
+    "probe.c": 1.0,
+    "probe.folds": None,
+    "probe.c_min": 0.01,
+    "probe.c_max": 10.0,
+    "prime.depth": 0,
+    "prime.alpha": 5.0,
+    "prime.beta": 1.0,
+    "prime.width": 3,
+    "prime.random_depth": False,
+    "prime.spatial_cutoff": 10,
+    "prime.colour_cutoff": 500,
+    "prime.colour_variance": 0.001,
+    "prime.colour_band": 20,
+    "prime.spectral_size": 3,
+    "prime.spectral_variance": 0.01,
+    "zoom.min": 1.0,
+    "zoom.max": 1.0,
+    "auto_augment": "none",
+    "transform": None,
+    "source.kind": "none",
+    "source.weights": None,
+    "source.path": None,
+    "source.epsilon": 0.0,
+    "source.format": "auto",
+    "source.data": None,
+    "source.annotations": None,
+    "source.hierarchy": None,
+    "source.crops": "dirty",
+    "source.margin": 0.2,
+    "source.val_share": 0.05,
+    "source.store": "auto",
+    "source.zoom.min": 1.0,
+    "source.zoom.max": 1.0,
+    "source.normalisation": None,
+    **{f"train.{name}": value for name, value in _TRAIN.items()},
+    **{f"source.train.{name}": value for name, value in _TRAIN.items()},
+}

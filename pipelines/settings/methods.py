@@ -1,0 +1,52 @@
+"""The methods: the ways in which a run makes a classifier from a network."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+MethodName = Literal["finetune", "probe"]
+
+
+class Method:
+    """What the rest of augtune asks about a method. Its code is named here, and loaded by workers."""
+
+    # A function from a job, its dataset and its resources to the job's epochs and outcomes.
+    runner: ClassVar[str]
+    # A function that times a little of such a job, for `augtune check`.
+    timer: ClassVar[str]
+    # The sections of the settings that it reads.
+    sections: ClassVar[tuple[str, ...]]
+    # If not, it has no epochs, and one job fits all of a dataset's splits on shared features.
+    trains_network: ClassVar[bool] = True
+    # Whether its model is a backbone with a separate linear classifier on one layer.
+    has_linear_head: ClassVar[bool] = False
+    # Whether the softmax of its scores is a probability.
+    gives_probabilities: ClassVar[bool] = True
+
+    def augments(self, flat: Mapping[str, Any]) -> bool:
+        """Whether it sees augmented images. Only switches may decide that."""
+        return True
+
+
+class FineTune(Method):
+    runner = "pipelines.training.finetune:finetune"
+    timer = "pipelines.speed:time_training"
+    sections = ("train",)
+
+
+class Probe(Method):
+    runner = "pipelines.probe.run:probe"
+    timer = "pipelines.speed:time_probe"
+    sections = ("probe",)
+    trains_network = False
+    has_linear_head = True
+    gives_probabilities = False
+
+    def augments(self, flat: Mapping[str, Any]) -> bool:
+        return flat["probe.copies"] != 0
+
+
+METHODS: dict[str, Method] = {"finetune": FineTune(), "probe": Probe()}
+
+
+def reads(section: str, flat: Mapping[str, Any]) -> bool:
+    return section in METHODS[flat["method"]].sections

@@ -1,1 +1,0 @@
-"""Source models: where a run starts."""

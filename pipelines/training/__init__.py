@@ -1,0 +1,1 @@
+"""Training a network by gradient descent: fine-tuning and pre-training."""

@@ -1,0 +1,1 @@
+"""Decides which jobs to run and records their results. It does not depend on Ray."""

@@ -1,0 +1,13 @@
+"""The steps of a sweep. A new one is a `Step` in a file of its own, and a line in `steps_of`."""
+
+from search.engine.steps.search import SearchStep
+from search.engine.steps.step import Step, StepContext
+from search.engine.steps.verdict import VerdictStep
+
+__all__ = ["Step", "StepContext", "steps_of"]
+
+
+def steps_of(context: StepContext) -> list[Step]:
+    """In the order in which they run."""
+    search = SearchStep(context)
+    return [search, VerdictStep(context, search.search)]

@@ -1,0 +1,75 @@
+"""The search: trials of the policies that the sampler suggests, scored on val."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from search.engine.planner import SEARCH, Plan
+from search.engine.recording import Result
+from search.engine.steps.step import Step, StepContext
+from search.engine.steps.trials import Search, Trial
+from search.record import Row
+
+
+class SearchStep(Step):
+    stage = SEARCH
+
+    def __init__(self, context: StepContext) -> None:
+        super().__init__(context)
+        self.search = Search(self.inputs, self.record)
+        self._open_jobs: Counter[int] = Counter()  # waiting or running, by trial
+
+    def start(self) -> None:
+        search = self.search
+        earlier = [(row, search.trials[i].policy) for i, row in search.finished.items()]
+        self.progress.begin_search(search.planned(), earlier)
+        for trial in search.unfinished:
+            self._enqueue(trial)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._open_jobs)
+
+    def advance(self) -> bool:
+        if self._open_trial():
+            return True
+        self.search.check_health(at_end=True)
+        return False
+
+    def look_ahead(self, slots: int) -> bool:
+        """Only a little, while source models train: the sampler has not yet seen those trials."""
+        return len(self._open_jobs) < 2 * slots and self._open_trial()
+
+    def should_stop(self, plan: Plan, result: Result) -> bool:
+        (split,), scores = plan.job.runs, [epoch.score for epoch in result.epochs]
+        epochs = plan.job.settings.train.epochs
+        return self.search.should_stop(self._trial_of(plan), split, epochs, scores)
+
+    def on_runs(self, plan: Plan, runs: Sequence[Row]) -> None:
+        trial = self._trial_of(plan)
+        self._open_jobs[trial.id] -= 1
+        trial.runs |= {run["split"]: run for run in runs}
+        self._close_if_ended(trial)
+
+    def _trial_of(self, plan: Plan) -> Trial:
+        assert plan.trial_id is not None
+        return self.search.trials[plan.trial_id]
+
+    def _open_trial(self) -> bool:
+        if trial := self.search.open_trial():
+            self._enqueue(trial)
+        return trial is not None
+
+    def _enqueue(self, trial: Trial) -> None:
+        policies = dict.fromkeys(trial.missing, trial.policy)
+        plans = self.planner.trial_plans(policies, trial.id)
+        self._open_jobs[trial.id] += len(self.queue.add(plans))
+        self._close_if_ended(trial)
+
+    def _close_if_ended(self, trial: Trial) -> None:
+        """A trial with a run that did not complete has no score, so its waiting runs are dropped."""
+        if trial.status != "complete":
+            self._open_jobs[trial.id] -= self.queue.drop(lambda plan: plan.trial_id == trial.id)
+        if not self._open_jobs[trial.id]:
+            del self._open_jobs[trial.id]
+            self.progress.trial_ended(self.search.close(trial), trial.policy)
+            self.search.check_health()

@@ -1,0 +1,1 @@
+"""Writes a sweep's winning policy, its trained model and an Optuna study."""

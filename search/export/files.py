@@ -1,0 +1,164 @@
+"""Writes what a user takes home: the winning policy, its trained model, and an Optuna study."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+from safetensors import SafetensorError
+
+from pipelines.errors import InputError, did_you_mean, listing
+from pipelines.factories import is_factory
+from pipelines.inference.description import METADATA_KEY, MODEL_FILE, POLICY_FILE, Description
+from pipelines.jobs import weights_file
+from pipelines.settings import SOURCE_LOCATIONS, RunSettings
+from pipelines.storage import Location
+from search.query.names import SweepLocation
+from search.record import Record, Row
+from search.report import report_of
+from search.verdict.evidence import Evidence
+from search.verdict.judge import DATASET_WINNER, PolicyResult
+
+FILES = {"policy": POLICY_FILE, "model": MODEL_FILE, "study": "optuna.log"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A policy of the verdict on one split, with its runs, the best on val first."""
+
+    policy: PolicyResult
+    split: str
+    runs: list[Row]
+
+
+def export(
+    sweep: SweepLocation,
+    to: Location | str | None = None,
+    split: str | None = None,
+    policy: str | None = None,
+    only: Sequence[str] = (),
+    force: bool = False,
+    say: Callable[[str], None] = lambda text: None,
+) -> dict[str, Location]:
+    """Writes `FILES`, or `only` some, into `to` (by default the sweep's `export` folder).
+
+    `split` defaults to the first, and `policy` to the recommended one. Only with `force` does
+    it replace a file that holds something else.
+    """
+    record = sweep if isinstance(sweep, Record) else Record(Location(sweep))
+    record.last_launch()
+    if unknown := set(only) - set(FILES):
+        raise InputError(f"There is no {min(unknown)} to export. Choose from {', '.join(FILES)}.")
+    folder = Location(to) if to else record.folder / "export"
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give --to a folder.")
+    targets = {part: folder / name for part, name in FILES.items() if part in (only or FILES)}
+    contents, remarks = {}, []
+    if targets.keys() - {"study"}:
+        choice = choose(record, split, policy)
+        makers = {"policy": _policy, "model": _model}
+        contents = {
+            targets[part]: makers[part](record, choice) for part in makers if part in targets
+        }
+        remarks = list(_remarks(record, choice, split))
+    if "study" in targets:
+        from search.export.study import journal_of
+
+        contents[targets["study"]] = journal_of(record)
+    _write_all(contents, force)
+    for remark in remarks:
+        say(remark)
+    return targets
+
+
+def _write_all(contents: Mapping[Location, bytes], force: bool) -> None:
+    """A refusal comes before the first write, so that a folder never holds half of two exports."""
+    if folders := [file for file in contents if file.is_dir()]:
+        raise InputError(f"{folders[0]} is a folder. Choose another --to.")
+    taken = [file for file, new in contents.items() if file.exists() and file.read_bytes() != new]
+    if taken and not force:
+        raise InputError(
+            "These files hold something else. Choose another --to, or replace them with --force:"
+            + listing([*map(str, taken)])
+        )
+    for file, content in contents.items():
+        file.write_bytes(content)
+
+
+def choose(record: Record, split: str | None = None, name: str | None = None) -> Choice:
+    report, evidence = report_of(record), Evidence(record)
+    if not report.recommended:
+        raise InputError(
+            f"{record.folder} has no verdict yet, so there is no winner. Finish it with "
+            "`augtune run`, or export its trials with --only study."
+        )
+    split = split or next(iter(report.splits))
+    if split not in report.splits:
+        known = list(report.splits)
+        raise InputError(f"--split: choose from {', '.join(known)}.{did_you_mean(split, known)}")
+    own = report.splits[split]
+    per_split = record.last_launch().settings["search"]["scope"] == "per_split"
+    name = name or (own if per_split else report).recommended
+    policies = {policy.name: policy for policy in own.policies}
+    if winner := report.datasets[evidence.datasets[split]].named(DATASET_WINNER):
+        policies[DATASET_WINNER] = winner
+    if name not in policies:
+        raise InputError(f"--policy: the verdict has no {name}. Choose from {', '.join(policies)}.")
+    ids = evidence.candidate(name, policies[name].trial_id, split).runs[split]
+    runs = sorted((evidence.runs[i] for i in ids), key=lambda run: -run["score"])
+    return Choice(policies[name], split, runs)
+
+
+def _described(record: Record, choice: Choice, kind: str, runs: list[Row]) -> Description:
+    launch = record.last_launch()
+    dataset = next(d for d in launch.datasets if choice.split in d.splits)
+    whole = pc.field("run_id").isin([run["run_id"] for run in runs]) & pc.field("group").is_null()
+    parts = record.read("scores").filter(whole).group_by("part").aggregate([("accuracy", "mean")])
+    settings = json.loads(runs[0]["settings"])
+    return Description(
+        kind=kind,
+        policy=choice.policy.name,
+        trial_id=choice.policy.trial_id,
+        split=choice.split,
+        protocol=launch.settings["protocol"],
+        synthetic=dataset.synthetic,
+        accuracy={row["part"]: row["accuracy_mean"] for row in parts.sort_by("part").to_pylist()},
+        classes=dataset.classes if kind == "model" else [],
+        settings={key: value for key, value in settings.items() if key not in SOURCE_LOCATIONS},
+    )
+
+
+def _policy(record: Record, choice: Choice) -> bytes:
+    description = _described(record, choice, "policy", choice.runs)
+    return f"{description.model_dump_json(indent=2, exclude={'classes'})}\n".encode()
+
+
+def _model(record: Record, choice: Choice) -> bytes:
+    from safetensors.torch import save
+
+    from pipelines.models.weights import run_weights
+
+    folder, run_id = record.folder / "weights", choice.runs[0]["run_id"]
+    try:
+        state = run_weights(folder, run_id)
+    except FileNotFoundError, SafetensorError:
+        raise InputError(
+            f"The weights in {weights_file(folder, run_id)} are missing or damaged. Restore the "
+            "sweep's weights folder, or export with --only policy."
+        ) from None
+    description = _described(record, choice, "model", choice.runs[:1])
+    # A second key would be written in either order, and the same export would then differ.
+    return save(state, {METADATA_KEY: description.model_dump_json()})
+
+
+def _remarks(record: Record, choice: Choice, asked: str | None) -> Iterator[str]:
+    policy, datasets = choice.policy, record.last_launch().datasets
+    trial = "" if policy.trial_id is None else f" (trial {policy.trial_id})"
+    yield f"Exported {policy.name}{trial} on {choice.split}."
+    if not asked and (count := sum(len(dataset.splits) for dataset in datasets)) > 1:
+        yield f"That is the first of {count} splits. Choose another with --split."
+    settings = json.loads(choice.runs[0]["settings"])
+    if own := [n for key in ("model", "transform") if is_factory(n := settings.get(key) or "")]:
+        yield f"The files name your own code, and do not hold it. Keep {' and '.join(own)} with them."
+    if not RunSettings.from_recorded(settings).augments:
+        yield "This probe trained on the images as they are, so the policy itself changes none."

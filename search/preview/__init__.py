@@ -1,0 +1,1 @@
+"""Draws the user's own images under augmentation policies."""

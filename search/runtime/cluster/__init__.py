@@ -1,0 +1,1 @@
+"""Someone else's Ray cluster: joining it, and submitting a sweep to it."""

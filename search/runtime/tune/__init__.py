@@ -1,0 +1,1 @@
+"""Schedules the coordinator's jobs as Ray Tune trials."""

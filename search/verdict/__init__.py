@@ -1,0 +1,1 @@
+"""Compares the finalists with the baselines on test, with confidence intervals."""

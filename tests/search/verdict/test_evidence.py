@@ -1,0 +1,40 @@
+"""What a verdict says when its images cannot separate the policies."""
+
+import numpy as np
+import pytest
+
+from pipelines.jobs import Outcome
+from search import Results
+from search.report.text import conclusion
+from tests.support import COLOURS, run_here, tiny_sweep, write_photos
+
+
+def always_right(job, dataset, resources):
+    for name in job.runs:
+        scored = dataset.splits[name].scored(True).items()
+        answers = {part: dataset.collection.labels[rows] for part, rows in scored}
+        yield Outcome("complete", name, 1.0, 1, answers)
+
+
+def report_on(folder, shifted, *assignments):
+    entry = write_photos(folder, shifted=shifted, classes=dict(list(COLOURS.items())[:2]))
+    sweep, assignments = tiny_sweep(entry), ("search.trials=1", *assignments)
+    return Results(run_here(sweep, folder / "out", *assignments, execute=always_right)).report()
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced", "worst_group"])
+def test_four_shifted_images_decide_nothing(tmp_path, metric):
+    report = report_on(tmp_path, 2, f"search.metric={metric}")
+    searched = report.named("searched")
+    for estimate in (searched, searched.objective or searched):
+        low, high = estimate.versus["none"].interval
+        assert min(-low, high) > 0.8
+        assert estimate.interval[0] < 0.4
+    assert (report.resolution.images, report.resolution.difference) == (2, 1)
+    assert "With 2 test images, no difference of any size" in " ".join(conclusion(report))
+
+
+def test_an_undecided_verdict_says_what_it_could_not_resolve(tmp_path):
+    report = report_on(tmp_path, 40)
+    margin = np.ptp(report.named("searched").versus["none"].interval) / 2
+    assert f"a difference under about {100 * margin:.1f} points" in " ".join(conclusion(report))
