@@ -27,7 +27,7 @@ def our_epochs(content, folder, device, sharers=1, together=None):
     """Each epoch's seconds. The first has everything before it, but for preparing the images."""
     inputs = prepared(content)
     policies = dict.fromkeys(inputs.data.splits, {})  # noqa: RUF024
-    (plan,) = Planner(inputs, Record(folder).folder).plans(policies, 0, 0)
+    (plan,) = Planner(inputs, Record(folder).folder).plans(policies, 0, "search", 0)
     resources = Resources(gpu_share=0 if device == "cpu" else 1 / sharers)
     if together:
         together.wait(600)

@@ -69,7 +69,7 @@ def on_eth80(manifest, scratch, folds):
     content |= {"model": "resnet18", "image_size": 112, "method": "probe", "cache": scratch}
     inputs = prepared(content | {"source": {"kind": "published", "weights": "resnet18.tv_in1k"}})
     (plan,) = Planner(inputs, Location(scratch)).plans(
-        {split: {} for split in inputs.data.splits}, 0, 0
+        {split: {} for split in inputs.data.splits}, 0, "search", 0
     )
     (dataset,) = inputs.data.datasets.values()
     os.environ["AUGTUNE_CACHE"], started = str(scratch), time.process_time()

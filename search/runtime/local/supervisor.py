@@ -17,7 +17,7 @@ from pathlib import Path
 
 from pipelines.errors import InputError
 
-_START = "import sys; sys.path.insert(0, sys.argv[1]); from search.runtime.local.supervisor import serve; serve()"
+_START = f"import sys; sys.path.insert(0, sys.argv[1]); from {__name__} import serve; serve()"
 _parent: Connection | None = None
 
 

@@ -57,7 +57,7 @@ def record(task, data, scratch, file):
             if (key_of(policy), seed, epochs) in done:
                 continue
             policies = {split: policy | {"train.epochs": epochs}}
-            (plan,) = planner.plans(policies, seed_of("curves", seed), 0)
+            (plan,) = planner.plans(policies, seed_of("curves", seed), "search", 0)
             started = time.process_time()
             events = worker.execute(plan.job, inputs.data.datasets[plan.job.dataset], Resources())
             scores = [event.score for event in events if isinstance(event, Epoch)]

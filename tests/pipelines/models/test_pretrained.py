@@ -24,7 +24,7 @@ class Trap:
 def start(photos, tmp_path):
     def model(source, name="resnet18"):
         inputs = prepared(tiny_sweep(photos, model=name, image_size=64, source=source))
-        (plan,) = Planner(inputs, Location(tmp_path)).plans({"shifted": {}}, 0, None)
+        (plan,) = Planner(inputs, Location(tmp_path)).plans({"shifted": {}}, 0, "verdict")
         return starting_model(plan.job, 3, Resources()).eval()
 
     return model

@@ -28,7 +28,7 @@ def planned(tmp_path):
     def plan(policy):
         inputs = prepared(tiny_sweep(entry))
         (only,) = Planner(inputs, Location(tmp_path)).plans(
-            dict.fromkeys(inputs.data.splits, policy), 1, None
+            dict.fromkeys(inputs.data.splits, policy), 1, "verdict"
         )
         return only.job, inputs.data.datasets["rgbd"]
 

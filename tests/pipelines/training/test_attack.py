@@ -58,7 +58,7 @@ def test_adversarial_pretraining_keeps_more_accuracy_under_attack(photos, tmp_pa
     accuracy = {}
     for epsilon in (0.0, 4.0):
         policy = {"source.epsilon": epsilon}
-        (plan,) = Planner(inputs, tmp_path).plans({"shifted": policy}, 0, None)
+        (plan,) = Planner(inputs, tmp_path).plans({"shifted": policy}, 0, "verdict")
         job, dataset = plan.pretraining, inputs.data.all_datasets[plan.pretraining.dataset]
         (split,) = dataset.splits.values()
         assert job.radius == pytest.approx(epsilon * 24 / 224)

@@ -58,7 +58,7 @@ def planned(photos, tmp_path, monkeypatch):
             "train": {"epochs": 4, "batch_size": 8},
         } | source
         inputs = prepared(tiny_sweep(photos, source=source))
-        (only,) = Planner(inputs, Location(tmp_path)).plans({"shifted": {}}, 1, None)
+        (only,) = Planner(inputs, Location(tmp_path)).plans({"shifted": {}}, 1, "verdict")
         return only.pretraining, inputs.data.source_datasets[only.pretraining.dataset]
 
     return plan

@@ -30,7 +30,9 @@ POLICY = {"prime.depth": 2, "zoom.max": 1.5}
 def planned(photos, tmp_path):
     def plan(policy=POLICY, seed=1, trial_id=None, **changes):
         inputs = prepared(tiny_sweep(photos, **changes))
-        (only,) = Planner(inputs, Location(tmp_path)).plans({"shifted": policy}, seed, trial_id)
+        (only,) = Planner(inputs, Location(tmp_path)).plans(
+            {"shifted": policy}, seed, "verdict" if trial_id is None else "search", trial_id
+        )
         return only.job, inputs.data.datasets["shifted"]
 
     return plan

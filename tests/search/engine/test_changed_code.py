@@ -67,7 +67,7 @@ def launch(content, record):
 
 
 def first_plan(inputs, folder):
-    return Planner(inputs, Location(folder)).plans({"shifted": {}}, 0, None)[0]
+    return Planner(inputs, Location(folder)).plans({"shifted": {}}, 0, "verdict")[0]
 
 
 def as_first_release(record):

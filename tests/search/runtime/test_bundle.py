@@ -3,10 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from search.runtime.bundle import bundle
 
 from pipelines.errors import InputError
 from search.runtime import bundle as bundles
+from search.runtime.bundle import bundle
 
 
 @pytest.fixture

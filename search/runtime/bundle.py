@@ -51,7 +51,7 @@ def make_importable(code: Code) -> None:
 @contextmanager
 def bundle(code: Code, factories: Iterable[str] = ()) -> Iterator[Path]:
     """A folder for Ray's `working_dir`. A node then needs augtune's dependencies, but not augtune."""
-    ours = [Path(__file__).parents[3] / name for name in OURS]
+    ours = [Path(__file__).parents[2] / name for name in OURS]
     modules = [*ours, *(modules_in(code) | own_code(factories)).values()]
     size = 0
 
