@@ -34,7 +34,8 @@ class Launch:
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:
         parsed = {key: json.loads(v) if isinstance(v, str) else v for key, v in row.items()}
-        return cls(**parsed | {"datasets": [DatasetSummary(**d) for d in parsed["datasets"]]})
+        parsed["datasets"] = [DatasetSummary(**dataset) for dataset in parsed["datasets"]]
+        return cls(**parsed)
 
     def row(self) -> dict[str, Any]:
         fields = asdict(self).items()

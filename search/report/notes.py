@@ -38,7 +38,7 @@ def _on_data(datasets: list[DatasetSummary]) -> Iterator[str]:
             yield f"{whole} is synthetic data, which says nothing about real photos."
         shared = [note for note in family[0].notes if all(note in d.notes for d in family)]
         yield from (f"{whole}: {note}." for note in shared)
-        yield from (f"{d['name']}: {n}." for d in family for n in d.notes if n not in shared)
+        yield from (f"{d.name}: {n}." for d in family for n in d.notes if n not in shared)
     if skipped := {fault for dataset in datasets for fault in dataset.skipped}:
         yield (
             f"Skipped {counted(len(skipped), 'image')} that could not be read. The query "

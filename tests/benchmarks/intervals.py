@@ -16,6 +16,7 @@ from scipy import special
 from pipelines.datasets.manifest import Collection, manifest_of
 from pipelines.datasets.protocol import divide
 from pipelines.keys import seed_of
+from pipelines.settings import PROTOCOLS
 from search.verdict.intervals import Estimator, sample_of
 
 METRICS = ("accuracy", "balanced", "worst_group")
@@ -53,7 +54,7 @@ def sample_for(classes, images, grouped):
     manifest = manifest_of(names, names, groups if grouped else None)
     rows = np.arange(len(names))
     collection = Collection(manifest, {"s": (rows[len(labels) :], rows[: len(labels)])})
-    dataset = divide("d", collection, "holdout", {"s": "s"})
+    dataset = divide("d", collection, PROTOCOLS["holdout"], {"s": "s"})
     return sample_of(dataset, dataset.splits["s"])
 
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from pipelines.augment import Colour, Prime, RandomZoom, Spatial, Spectral
-from pipelines.augment.basic import AutoAugment
+from pipelines.augment.basic import AutoAugment, RandomFlip, Resize
 from pipelines.augment.zoom import RandomCrop
-from pipelines.images.views import RandomFlip, Resize, evaluation_view, training_view
+from pipelines.images.views import evaluation_view, training_view
 from pipelines.settings import RunSettings
 from tests.devices import OneDevice
 

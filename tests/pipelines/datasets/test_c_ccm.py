@@ -8,6 +8,7 @@ from pipelines.datasets import divide
 from pipelines.datasets.readers.c_ccm import ANNOTATIONS, CCcm
 from pipelines.datasets.readers.rendered import Rendered
 from pipelines.errors import InputError
+from pipelines.settings import PROTOCOLS
 
 SIZES = [1623, 1639, 1290, 1566, 1550, 1059, 787, 702]
 
@@ -59,7 +60,9 @@ def test_counts_are_the_published_ones(top):
 
 def test_every_shifted_container_is_in_val_and_in_test(top):
     collection = read(top)
-    dataset = divide("c", collection, "holdout", {name: name for name in collection.splits})
+    dataset = divide(
+        "c", collection, PROTOCOLS["holdout"], {name: name for name in collection.splits}
+    )
     for split in dataset.splits.values():
         assert set(collection.groups[split.val]) == set(collection.groups[split.test])
         assert len(set(collection.groups[split.val])) == 3

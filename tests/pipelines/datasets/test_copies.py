@@ -6,6 +6,7 @@ from PIL import Image
 
 from pipelines.datasets.copies.removal import without_copies
 from pipelines.errors import InputError
+from pipelines.settings import PROTOCOLS
 from search.inputs import Inputs
 from search.sweep.loading import load_sweep
 from tests.pipelines.datasets.belt import write_belt
@@ -25,7 +26,7 @@ def examined(entry, size, **options):
     (dataset,), (store,) = inputs.data.datasets.values(), inputs.stores.values()
     build_store_here(store, dataset)
     names = [path.rpartition("/")[2] for path in dataset.collection.manifest["path"].to_pylist()]
-    return without_copies(dataset, store, "holdout", **options), names
+    return without_copies(dataset, store, PROTOCOLS["holdout"], **options), names
 
 
 def scored(dataset):

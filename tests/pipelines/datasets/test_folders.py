@@ -7,12 +7,15 @@ import pytest
 from pipelines.datasets import divide
 from pipelines.datasets.readers.folders import Folders
 from pipelines.errors import InputError
+from pipelines.settings import PROTOCOLS
 from tests.support import write_photos
 
 
 def read(entry):
     collection = Folders(**entry).read(Path())
-    return divide("photos", collection, "holdout", {name: name for name in collection.splits})
+    return divide(
+        "photos", collection, PROTOCOLS["holdout"], {name: name for name in collection.splits}
+    )
 
 
 def test_reads_the_real_office_photos(real_data):

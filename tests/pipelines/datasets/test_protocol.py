@@ -5,6 +5,7 @@ from pipelines.datasets import Collection, divide
 from pipelines.datasets.folds import held_out
 from pipelines.datasets.manifest import PARTS, manifest_of
 from pipelines.datasets.protocol import SAME_OBJECTS
+from pipelines.settings import PROTOCOLS
 
 
 def collection_of(seed, held_out):
@@ -22,7 +23,7 @@ def collection_of(seed, held_out):
 
 
 def divided(collection, protocol="holdout", names=("s0", "s1", "s2")):
-    return divide("d", collection, protocol, {name: name for name in names})
+    return divide("d", collection, PROTOCOLS[protocol], {name: name for name in names})
 
 
 @pytest.mark.parametrize("held_out", [1, 2, 3])
@@ -66,6 +67,8 @@ def test_the_papers_protocol_trains_on_all_and_selects_on_all():
 def test_every_fold_of_files_has_every_class_in_val_and_in_test(folds, each):
     labels = [name for name in "abc" for _ in range(each)]
     collection = held_out(manifest_of([*map(str, range(len(labels)))], labels), folds)
-    dataset = divide("d", collection, "holdout", {name: name for name in collection.splits})
+    dataset = divide(
+        "d", collection, PROTOCOLS["holdout"], {name: name for name in collection.splits}
+    )
     for split in dataset.splits.values():
         assert {*collection.labels[split.val]} == {*collection.labels[split.test]} == {0, 1, 2}

@@ -7,6 +7,7 @@ from pipelines.datasets.folds import held_out
 from pipelines.datasets.manifest import manifest_of
 from pipelines.datasets.readers.table import Table, read_table
 from pipelines.errors import InputError
+from pipelines.settings import PROTOCOLS
 from pipelines.storage import Location
 
 CLEAN = """\
@@ -71,7 +72,7 @@ def test_parquet_gives_the_same_rows(read, tmp_path):
         (",30,", ",wide,", "line 2: xmax should be a number"),
         (",30,", ",1,", "not sizes"),
         ("label", "class", "needs a header row"),
-        ("group", "groups", "Name it group"),
+        ("group", "groups", "Did you mean group"),
         ("group", "Label", "label twice"),
         (",ymax", ",notes", "needs all of the columns"),
         ("001,None", ",None", "line 3: label is empty"),
@@ -97,7 +98,7 @@ def test_the_users_own_val_and_test_are_kept(tmp_path, cache):
     lines = [f"{n}.jpg,{n // 4 % 2},{parts[n % 4]}" for n in range(80)]
     (tmp_path / "m.csv").write_text("\n".join(["path,label,split", *lines]))
     collection = Table(kind="table", path=tmp_path / "m.csv").read(cache)
-    split = divide("m", collection, "holdout", {"m": "m"}).splits["m"]
+    split = divide("m", collection, PROTOCOLS["holdout"], {"m": "m"}).splits["m"]
     assert (set(split.val % 4), set(split.test % 4), len(split.test)) == ({1}, {2, 3}, 40)
 
 

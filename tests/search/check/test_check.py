@@ -1,11 +1,13 @@
 import io
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
 
 from pipelines.jobs import Pace, Pretraining
+from pipelines.models.classifier import Classifier
 from pipelines.resources import Resources
 from pipelines.speed import pace_of
 from search.check import check_of, print_check
@@ -56,8 +58,26 @@ def test_the_command_names_copies_and_bad_files_and_times_the_sweep(tmp_path):
     assert copy["original"] == str(tmp_path / "train/red/frame_0.png")
     assert found["skipped"] == [f"{tmp_path}/train/red/empty.jpg: the file is empty"]
     assert (split["train"], split["val"] + split["test"]) == (60, 120)
-    assert found["cost"]["seconds"] > 0
+    # Eight jobs on two slots cannot take less than their overhead. The next test has the rest.
+    assert 8 * JOB_SECONDS / found["cost"]["slots"] < found["cost"]["seconds"]
     assert found["cost"]["store_bytes"] == 182 * 18 * 18 * 3
+
+
+@pytest.mark.parametrize("method", ["finetune", "probe"])
+def test_the_pace_is_the_networks_time_for_an_image(photos, monkeypatch, method):
+    """On a clock that the network moves: 3 s an image in training, and 1 s in evaluation."""
+    clock, forward = [0.0], Classifier.forward
+
+    def timed(model, images):
+        clock[0] += len(images) * (3 if model.training else 1)
+        return forward(model, images)
+
+    monkeypatch.setattr(Classifier, "forward", timed)
+    monkeypatch.setattr("pipelines.speed.time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    inputs = prepared(tiny_sweep(photos, method=method))
+    job = SimulatedSweep(inputs).to_time()[0]
+    pace = pace_of(job, inputs.data.datasets[job.dataset], Resources())
+    assert (pace.training, pace.evaluation) == ({"finetune": 3, "probe": 0}[method], 1)
 
 
 def test_the_time_is_that_of_the_jobs_on_the_slots(photos):
