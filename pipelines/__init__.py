@@ -1,1 +1,1 @@
-"""What one run computes: datasets, the image store, augmentation, models and training."""
+"""The code that a single run executes: datasets, image store, augmentation, models, training."""

@@ -1,11 +1,11 @@
-"""The one error that a user can mend."""
+"""The exception for mistakes that the user can fix, and helpers for its messages."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
 class InputError(Exception):
-    """A mistake in the settings, the data or the machine. The message names it and the fix."""
+    """A problem with the settings, the data or the machine. The message says how to fix it."""
 
 
 def listing(lines: Sequence[str], most: int = 20) -> str:
@@ -15,7 +15,7 @@ def listing(lines: Sequence[str], most: int = 20) -> str:
 
 
 def did_you_mean(given: str, known: Iterable[str], likeness: float = 0.6) -> str:
-    """A sentence to append to a message, or "" if no known name is `likeness` alike (0 to 1).
+    """A sentence to append to a message, or "" if no name's similarity reaches `likeness` (0 to 1).
 
     A dotted name is also matched by its last part, so `epochs` finds `train.epochs`.
     """

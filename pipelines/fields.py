@@ -1,4 +1,4 @@
-"""What every settings class is made of, and how a setting is reached by its dotted name."""
+"""Base classes and field types for settings, and access to settings by dotted name."""
 
 import re
 from collections.abc import Mapping
@@ -30,34 +30,34 @@ class Rules:
 
     # The names of its settings. One that ends in a dot stands for a whole section.
     names: ClassVar[tuple[str, ...]]
-    # Those of its settings that turn others on and off, each before the ones that it governs.
+    # Its settings that turn other settings on and off. Each is listed before those it controls.
     switches: ClassVar[tuple[str, ...]] = ()
 
     def owns(self, key: str) -> bool:
         return key in self.names or key[: key.find(".") + 1] in self.names
 
     def has_effect(self, key: str, flat: Mapping[str, Any]) -> bool:
-        """Whether its setting `key` changes the run. Only switches may decide that."""
+        """Whether its setting `key` affects the run. The answer may depend only on switches."""
         return True
 
     def defaults(self, flat: Mapping[str, Any]) -> Flat:
-        """Values that depend on other settings, for those that are null."""
+        """Defaults that depend on other settings. They replace values that are null."""
         return {}
 
     def conflict(self, flat: Mapping[str, Any]) -> str | None:
-        """Why settings that are each valid cannot go together."""
+        """An error message if individually valid settings are incompatible, or else None."""
         return None
 
 
 class Text(str):
-    """Text from a file, which remembers the folder that its relative paths start from."""
+    """A string read from a file, with the folder that relative paths in it are resolved against."""
 
     folder: Path
     quoted: bool = False
 
 
-def _as_typed(value: object) -> object:
-    """For a setting of no known type: a number or a flag, if it was written as one."""
+def _infer_type(value: object) -> object:
+    """For an untyped setting, converts unquoted text to a number or a boolean if it reads as one."""
     if not isinstance(value, Text) or value.quoted:
         return value
     if re.fullmatch(r"-?(0|[1-9][0-9]*)", value):
@@ -67,12 +67,12 @@ def _as_typed(value: object) -> object:
     return {"true": True, "false": False}.get(value.lower(), str(value))
 
 
-Argument = Annotated[Value, BeforeValidator(_as_typed)]
+Argument = Annotated[Value, BeforeValidator(_infer_type)]
 Arguments = dict[str, Argument]
 
 
-class Leaves(dict[str, TypeAdapter[Any]]):
-    """Validators by dotted name. A section of `Arguments` has one for every name in it."""
+class LeafValidators(dict[str, TypeAdapter[Any]]):
+    """Validators by dotted name. Any identifier under an `Arguments` section has a validator."""
 
     def __missing__(self, key: str) -> TypeAdapter[Any]:
         if key not in self:
@@ -103,9 +103,9 @@ PathSetting = Annotated[str, BeforeValidator(_absolute)]
 
 
 @cache
-def leaves(model: type[BaseModel]) -> Leaves:
+def leaves(model: type[BaseModel]) -> LeafValidators:
     """A validator for each setting of `model`, by dotted name."""
-    found = Leaves()
+    found = LeafValidators()
     for name, field in model.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             found |= {f"{name}.{key}": leaf for key, leaf in leaves(field.annotation).items()}

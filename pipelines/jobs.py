@@ -1,4 +1,4 @@
-"""What a worker is asked to do and what it answers. Free of torch, as the driver is."""
+"""The jobs sent to workers and the results they return. Like the driver, it avoids torch."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -36,15 +36,15 @@ class Pretraining(Job):
 
     @property
     def radius(self) -> float:
-        """Epsilon is stated at 224 px. This is the same change per pixel at the size trained."""
+        """The attack's L2 radius: `epsilon`, given at 224 px, scaled to the same change per pixel."""
         return self.epsilon * self.settings.size / 224
 
 
 @dataclass(frozen=True)
 class Training(Job):
-    """One policy with one seed: a run for each split in `runs`, which gives the runs' ids.
+    """Trains one policy with one seed, once for each split. `runs` maps split names to run ids.
 
-    Only the verdict's jobs have `scores_test`. A job keeps its model if it has a `weights` folder.
+    Only the verdict's jobs set `scores_test`. A job saves its model if it has a `weights` folder.
     """
 
     runs: dict[str, str]
@@ -87,13 +87,13 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Pace:
-    """How fast a job goes, in seconds for an image, and what it leaves on the disk."""
+    """A job's measured speed, in seconds per image, and its disk usage."""
 
-    setup: float  # once for the job
+    setup: float  # seconds per job, not per image
     training: float  # in an epoch, or in a probe's SVM fits
     evaluation: float
     weight_bytes: float
-    feature_bytes: float = 0  # for an image, in all of a probe's layers
+    feature_bytes: float = 0  # per image, summed over a probe's layers
 
 
 def weights_file(folder: Location, run_id: str) -> Location:

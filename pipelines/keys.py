@@ -1,4 +1,4 @@
-"""Keys and seeds, as hashes of names, so that a new setting moves no other draw."""
+"""Cache keys and random seeds. Both hash names, so adding a setting changes no other seed."""
 
 import hashlib
 import json

@@ -1,4 +1,7 @@
-"""The metrics. Each divides the images into cells and combines the cells' accuracies."""
+"""The metrics. Each partitions the images into cells and combines the per-cell accuracies.
+
+A cell is a class for `balanced`, a group for `worst_group`, and all the images for `accuracy`.
+"""
 
 from typing import Literal
 

@@ -14,7 +14,8 @@ class Resources:
     threads: int = 1
     gpu_share: float = 0
     checkpoint_seconds: float = 300
-    # Set on a cluster, where a node copies even a shared folder's files, up to this much.
+    # The size limit of the node-local cache. It is set on a cluster, where files in a shared folder
+    # are also copied to the node.
     node_cache_bytes: int | None = None
 
     def local(self, file: Location) -> Path:

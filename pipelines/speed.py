@@ -1,4 +1,4 @@
-"""Times a little of a job, on its real images and network, to tell how long all of it takes."""
+"""Times a small sample of a job, with its real images and network, to estimate its duration."""
 
 import time
 from collections.abc import Callable
@@ -20,13 +20,13 @@ from pipelines.training.trainer import Trainer
 from pipelines.worker import configure_worker
 
 TIMED_SECONDS = 0.7
-MOST_SVM_ROWS = 2000
+MAX_SVM_ROWS = 2000
 
 
 def pace_of(job: Job, dataset: Dataset, resources: Resources) -> Pace:
     configure_worker(job, resources)
     split = next(iter(dataset.splits.values()))
-    if job.start and not job.start.exists():  # Random weights take as long as the source's will.
+    if job.start and not job.start.exists():  # Not built yet; random weights are just as fast.
         job = replace(job, start=None)
     return resolve_name(job.settings.procedure.timer)(job, dataset, split, resources)
 
@@ -48,14 +48,14 @@ def time_training(job: Job, dataset: Dataset, split: Split, resources: Resources
     trainer, batch = set_up(), settings.train.batch_size
     return Pace(
         setup=_seconds(set_up),
-        training=_per_row(train, split.train, batch),
-        evaluation=_per_row(lambda rows: trainer.logits(rows).cpu(), split.val, batch),
+        training=_seconds_per_image(train, split.train, batch),
+        evaluation=_seconds_per_image(lambda rows: trainer.logits(rows).cpu(), split.val, batch),
         weight_bytes=_bytes_of(trainer.model),
     )
 
 
 def time_probe(job: Job, dataset: Dataset, split: Split, resources: Resources) -> Pace:
-    """The SVM's time is taken to grow in proportion to its rows."""
+    """Times a probe. The SVM's fitting time is assumed to be linear in the number of rows."""
     from pipelines.probe.svm import fit_probe
 
     collection, seen = dataset.collection, list[tuple[np.ndarray, np.ndarray]]()
@@ -67,10 +67,10 @@ def time_probe(job: Job, dataset: Dataset, split: Split, resources: Resources) -
         seen.append((rows, extractor.augmented(rows, 0)))
 
     extractor = set_up()
-    mixed = np.random.default_rng(0).permutation(split.train)[:MOST_SVM_ROWS]
+    mixed = np.random.default_rng(0).permutation(split.train)[:MAX_SVM_ROWS]
     # Cross-validation needs a few images of each class, however slow the network is.
     least = max(BATCH, 4 * len(collection.classes))
-    extraction = _per_row(extract, mixed, least)
+    extraction = _seconds_per_image(extract, mixed, least)
     rows, features = seen[-1]
     blocks = [(features, np.arange(len(rows)))]
     known = collection.labels[rows], collection.groups[rows], len(collection.classes)
@@ -85,8 +85,8 @@ def time_probe(job: Job, dataset: Dataset, split: Split, resources: Resources) -
     )
 
 
-def _per_row(work: Callable[[np.ndarray], object], rows: np.ndarray, batch: int) -> float:
-    """After one batch to warm up: one batch, and then more if that was too brief to tell."""
+def _seconds_per_image(work: Callable[[np.ndarray], object], rows: np.ndarray, batch: int) -> float:
+    """Warms up on one batch and times another, then times more if that was too short to measure."""
     count = min(batch, len(rows))
     work(rows[:count])
     seconds = _seconds(lambda: work(rows[:count]))

@@ -24,7 +24,7 @@ def configure_worker(job: Job, resources: Resources) -> None:
 
 
 def execute(job: Job, dataset: Dataset, resources: Resources) -> Iterator[Epoch | Outcome]:
-    """The job's epochs as they end, and an outcome for each of its runs."""
+    """Runs the job, yielding each epoch as it ends and an outcome for each of its runs."""
     configure_worker(job, resources)
     if isinstance(job, Pretraining):
         return pretrain(job, dataset, resources)

@@ -1,4 +1,4 @@
-"""Dataset readers. Each ends in a `Collection`, which `divide` turns into a `Dataset`."""
+"""Dataset readers. Each returns a `Collection`, which `divide` splits into a `Dataset`."""
 
 from typing import Annotated
 
@@ -15,7 +15,7 @@ from pipelines.datasets.readers.rendered import Rendered
 from pipelines.datasets.readers.rgbd import Rgbd
 from pipelines.datasets.readers.table import Table
 
-# A new kind of dataset is a `Reader` in a file of its own, and its name here.
+# To add a kind of dataset, write a `Reader` in its own file and add it to this union.
 AnyReader = Annotated[
     Folders | Table | CCcm | Rgbd | Jhuit | Icub | Rendered, Field(discriminator="kind")
 ]

@@ -1,4 +1,4 @@
-"""Splits for data that has no shifted set: each holds out some of the groups."""
+"""Cross-validation folds for data that has no shifted set: each holds out some of the groups."""
 
 from typing import Annotated
 
@@ -15,30 +15,33 @@ Folds = Annotated[int, Field(ge=2, le=1000)]
 GROUPS_HELD_OUT = "there is no shifted set, so accuracy is measured on held-out groups"
 IMAGES_HELD_OUT = (
     "there is no shifted set and there are no groups, so accuracy is measured on held-out images "
-    "like those trained on"
+    "that are similar to the training images"
 )
 
 
 def held_out(manifest: pa.Table, count: int) -> Collection:
-    """Deals each class's groups to the folds in turn. Without groups, cuts its files into runs."""
+    """Assigns each class's groups to `count` folds, round robin.
+
+    Without groups, each class's files are cut into consecutive blocks.
+    """
     grouped = manifest["group"].null_count < len(manifest)
     names = pc.coalesce(manifest["group"], manifest["path"]).combine_chunks()
     units, labels = names.dictionary_encode().indices.to_numpy(), Collection(manifest, {}).labels
     first_label = labels[np.unique(units, return_index=True)[1]]
-    fold, dealt = np.full(len(first_label), -1), 0
+    fold, assigned = np.full(len(first_label), -1), 0
     for label in np.unique(first_label):
         own = np.flatnonzero(first_label == label)
         places = np.arange(len(own))
-        fold[own] = (dealt + places) % count if grouped else places * count // len(own)
-        dealt += len(own)
+        fold[own] = (assigned + places) % count if grouped else places * count // len(own)
+        assigned += len(own)
     folds = fold[units]
     # A class whose images all fall into one fold could not be learned there.
-    lonely = [label for label in np.unique(labels) if not np.ptp(folds[labels == label])]
-    folds[np.isin(units, units[np.isin(labels, lonely)])] = -1
+    single_fold = [label for label in np.unique(labels) if not np.ptp(folds[labels == label])]
+    folds[np.isin(units, units[np.isin(labels, single_fold)])] = -1
     if len(np.unique(folds[folds >= 0])) < count:
         raise InputError(
             f"{len(fold):,} {'groups' if grouped else 'images'} are too few to hold out in {count} "
-            "folds. A class needs two or more. Lower `folds`, or give a shifted set."
+            "folds. Each class needs at least two. Lower `folds`, or give a shifted set."
         )
     splits = {
         f"fold{at + 1}": (np.flatnonzero(folds != at), np.flatnonzero(folds == at))
@@ -47,6 +50,6 @@ def held_out(manifest: pa.Table, count: int) -> Collection:
     notes = [GROUPS_HELD_OUT if grouped else IMAGES_HELD_OUT]
     if kept := np.count_nonzero(folds < 0):
         notes.append(
-            f"{kept:,} images are never held out, as their class has no others to learn from"
+            f"{kept:,} images are never held out, because their class would have none to train on"
         )
     return Collection(manifest, splits, notes=tuple(notes))

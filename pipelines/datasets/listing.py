@@ -1,4 +1,4 @@
-"""Finds the images under a folder, in the order in which a person would number them."""
+"""Lists the images under a folder in natural order, with frame_2 before frame_10."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pipelines.errors import InputError
 from pipelines.storage import Entry, Location
 
-# HEIC cannot be decoded, but a photo that is passed over in silence would shrink the data.
+# HEIC cannot be decoded. It is listed so that it is reported: skipping it would silently lose data.
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".heic", ".heif"),
@@ -18,7 +18,7 @@ _DIGITS = re.compile(r"([0-9]+)")
 
 
 def entries(folder: Location) -> list[Entry]:
-    """What is visible in `folder`, with frame_2 before frame_10."""
+    """The entries of `folder` in natural order, without hidden files and system folders."""
     visible = [e for e in folder.entries() if _is_visible(e.name)]
     return sorted(visible, key=lambda entry: natural_order(entry.name))
 
@@ -45,18 +45,18 @@ def files_under(folder: Location, _above: tuple[str, ...] = ()) -> Iterator[str]
         return
     real = os.path.realpath(folder)
     if real in _above:
-        raise InputError(f"{folder} links back to a folder that holds it. Remove the link.")
+        raise InputError(f"{folder} links back to one of its parent folders. Remove the link.")
     for entry in entries(folder):
         if entry.is_dir:
             yield from files_under(Location(entry.path), (*_above, real))
         elif entry.path.isascii() or not re.search("[\ud800-\udfff]", entry.path):
             yield entry.path
         elif is_image(entry.name):
-            raise InputError(f"{entry.path!a} is not named in UTF-8. Rename it.")
+            raise InputError(f"{entry.path!a} has a name that is not valid UTF-8. Rename it.")
 
 
 def as_name(text: str) -> str:
-    """One spelling for accents, which macOS stores decomposed."""
+    """Normalises Unicode to NFC, because macOS stores accented letters decomposed."""
     return unicodedata.normalize("NFC", text)
 
 

@@ -1,4 +1,4 @@
-"""What every reader produces, so that nothing later knows a dataset's kind."""
+"""The common output of all readers, so that later code does not depend on a dataset's kind."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,13 +44,16 @@ def manifest_of(
 
 @dataclass(frozen=True)
 class Collection:
-    """A dataset as its files give it: each split's rows to train on, and its shifted rows."""
+    """A dataset as read from its files, before a protocol divides it.
+
+    `splits` maps each split's name to its training rows and its shifted rows.
+    """
 
     manifest: pa.Table
     splits: dict[str, tuple[np.ndarray, np.ndarray]]
     synthetic: bool = False
     notes: tuple[str, ...] = ()
-    in_test: np.ndarray | None = None  # for each row, where the data has its own val and test
+    in_test: np.ndarray | None = None  # per row, if the data defines its own val and test
 
     @cached_property
     def classes(self) -> list[str]:
@@ -58,7 +61,7 @@ class Collection:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """Each row's place in `classes`: one class map serves every part."""
+        """Each row's index in `classes`. All parts share this one class map."""
         return _codes(self.manifest["label"], self.classes)
 
     @cached_property
@@ -67,7 +70,7 @@ class Collection:
 
     @cached_property
     def groups(self) -> np.ndarray:
-        """Each row's place in `group_names`. The class stands in for a missing group."""
+        """Each row's index in `group_names`. A row without a group uses its class as the group."""
         return _codes(self._groups, self.group_names)
 
     @cached_property
@@ -89,23 +92,23 @@ class Split:
         return getattr(self, name)
 
     def scored(self, with_test: bool) -> dict[str, np.ndarray]:
-        """The parts that a run is scored on, where they hold any image."""
+        """The non-empty parts that a run is scored on."""
         names = ("in_domain", "val", "test") if with_test else ("in_domain", "val")
         return {name: self.part(name) for name in names if len(self.part(name))}
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A collection divided by a protocol. Intervals resample the `clusters` of its rows."""
+    """A collection divided by a protocol. Confidence intervals resample its rows by `clusters`."""
 
     name: str
     collection: Collection = field(repr=False)
     splits: dict[str, Split] = field(repr=False)
     clusters: np.ndarray = field(repr=False)
     notes: tuple[str, ...] = ()
-    # Each shifted row that is a copy, with the row of its original.
+    # Maps each shifted row that is a copy to the row of its original.
     copies: dict[int, int] = field(default_factory=dict, repr=False)
-    # Each shifted row that is scored although it looks like a training row, with that row.
+    # Maps each shifted row that is scored despite looking like a training row to that row.
     doubtful_copies: dict[int, int] = field(default_factory=dict, repr=False)
 
 

@@ -1,4 +1,4 @@
-"""Divides a collection into the parts that are trained on, searched on and reported on."""
+"""Divides a collection into the train, in-domain, validation and test parts."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from pipelines.keys import seed_of
 from pipelines.settings import Protocol
 
 IN_DOMAIN_SHARE = 0.1
-# With fewer groups than this in a shifted set, an interval over groups would say nothing.
+# With fewer groups than this in a shifted set, resampling groups gives no useful interval.
 ENOUGH_GROUPS = 10
 SAME_OBJECTS = (
     "val and test are blocks of neighbouring files, so test may show the same objects as val"
@@ -22,10 +22,10 @@ SAME_OBJECTS = (
 def divide(
     name: str, collection: Collection, protocol: Protocol, names: Mapping[str, str]
 ) -> Dataset:
-    """The splits that `names` lists, under the names that it gives them.
+    """Builds the splits that are keys of `names`, renamed to its values.
 
-    Each image goes to val or test once, over all the collection's splits, so that no split's test
-    is another's val and leaving a split out moves no image.
+    Each image is assigned to val or test once, across all the collection's splits. So no split's
+    test images are in another's val, and leaving out a split does not move any image.
     """
     _check_classes(name, collection)
     shifted_sets = [shifted for _, shifted in collection.splits.values()]
@@ -72,7 +72,7 @@ def checked(dataset: Dataset, protocol: Protocol) -> Dataset:
         if not len(split.val) or len(np.unique(dataset.clusters[reported])) < 2:
             raise InputError(
                 f"{split.name} has too few shifted images that are not also training images "
-                f"({len(split.val) + len(split.test)}) to search on and report on. Add more."
+                f"({len(split.val) + len(split.test)}) to choose and evaluate a policy. Add more."
             )
     return dataset
 
@@ -88,7 +88,7 @@ def _check_classes(name: str, collection: Collection) -> None:
                 + listing([repr(collection.classes[label]) for label in unseen])
             )
         if len(trained) < 2:
-            raise InputError(f"{where}: a classifier needs two classes or more to train on.")
+            raise InputError(f"{where}: a classifier needs at least two classes to train on.")
 
 
 def _cells(collection: Collection, rows: np.ndarray, *further: np.ndarray) -> Iterator[np.ndarray]:
@@ -99,17 +99,20 @@ def _cells(collection: Collection, rows: np.ndarray, *further: np.ndarray) -> It
 
 
 def _in_domain(collection: Collection, train: np.ndarray) -> np.ndarray:
-    """The last tenth of each group and class."""
+    """The in-domain evaluation rows: the last tenth of each group and class."""
     cells = _cells(collection, train)
     return np.sort(np.concatenate([c[len(c) - int(len(c) * IN_DOMAIN_SHARE) :] for c in cells]))
 
 
 def _blocks(collection: Collection, shifted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cuts each group and class into 2 to 10 blocks, which go to val and test in turn."""
+    """Cuts each group and class into 2 to 10 blocks, which alternate between val and test.
+
+    Returns each row's block number, and whether it is in test.
+    """
     blocks, in_test = np.full(len(collection.labels), -1), np.zeros(len(collection.labels), bool)
     count, fold = 0, np.zeros(len(collection.labels), int)
     for at, (_, rows) in enumerate(collection.splits.values()):
-        fold[rows] = at  # Folds of files cut a class, and each piece needs both parts.
+        fold[rows] = at  # A class may span folds, and needs val and test rows in each.
     for index, cell in enumerate(_cells(collection, shifted, fold)):
         pieces = min(len(cell), 2 * min(5, max(1, math.isqrt(len(cell)) // 2)))
         for place, rows in enumerate(np.array_split(cell, pieces)):
@@ -119,11 +122,14 @@ def _blocks(collection: Collection, shifted: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _divide_groups(collection: Collection) -> np.ndarray | None:
-    """Whether each row is in test, if whole groups give every class of every split both parts."""
+    """Assigns whole groups to val or test, and returns whether each row is in test.
+
+    Returns None if it finds no assignment that puts every class of every split in both parts.
+    """
     groups, labels = collection.groups, collection.labels
-    cells, wholes = [], []
+    cells, groups_by_split = [], []
     for _, shifted in collection.splits.values():
-        wholes.append(np.unique(groups[shifted]))
+        groups_by_split.append(np.unique(groups[shifted]))
         for label in np.unique(labels[shifted]):
             of_class = shifted[labels[shifted] == label]
             cells.append(np.unique(groups[of_class], return_counts=True))
@@ -139,6 +145,6 @@ def _divide_groups(collection: Collection) -> np.ndarray | None:
                 side[members[index]] = lighter = int(load[1] < load[0])
                 load[lighter] += sizes[index]
         both_parts = all(np.ptp(side[members]) for members, _ in cells)
-        if both_parts and all(side[members].sum() >= 2 for members in wholes):
+        if both_parts and all(side[members].sum() >= 2 for members in groups_by_split):
             return side[groups] == 1
     return None

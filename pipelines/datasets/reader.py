@@ -21,7 +21,7 @@ class Reader(Settings, ABC):
     kind: str
     name: str | None = Field(None, min_length=1)
     splits: list[str] | None = Field(None, min_length=1)
-    # A sweep file may list several, and then has a dataset for each.
+    # A sweep file may list several values, and then gets one dataset for each.
     translate: float = Field(0.0, ge=0, lt=1)
     translate_parts: Literal["both", "shifted"] = "both"
     # Run settings for this dataset alone, by dotted name. A sweep file nests them in the entry.
@@ -54,13 +54,13 @@ class Reader(Settings, ABC):
         return translated(found, self.translate, both) if self.translate else found
 
     def locations(self) -> set[str]:
-        """The fields that say where the files are, which may change when the files move."""
+        """The names of the path fields, whose values may change when the files are moved."""
         fields = type(self).model_fields
         given = {name: field.rebuild_annotation() for name, field in fields.items()}
         return {name for name, kind in given.items() if kind in (PathSetting, PathSetting | None)}
 
     def paper_policy(self, split: str) -> Flat:
-        """Where the published values for `split` differ from the usual `paper` baseline."""
+        """The published settings for `split` that differ from the usual `paper` baseline."""
         return {}
 
 
@@ -72,7 +72,7 @@ def folder_at(location: str) -> Location:
 
 
 def matching(folder: Location, pattern: str) -> Location | None:
-    """The first thing under `folder` that a glob such as ``*/rgb/*.png`` matches."""
+    """The first file or folder under `folder` that matches a glob such as ``*/rgb/*.png``."""
     first, _, rest = pattern.partition("/")
     for entry in entries(folder):
         if fnmatchcase(entry.name.lower(), first.lower()):
@@ -83,24 +83,27 @@ def matching(folder: Location, pattern: str) -> Location | None:
     return None
 
 
-def find_top(location: str, marker: str, advice: str) -> Location:
-    """The folder that holds `marker`, a glob: `location` itself or one of its subfolders."""
+def find_root(location: str, marker: str, advice: str) -> Location:
+    """The dataset's root: `location`, or its one subfolder, in which the glob `marker` matches."""
     folder = folder_at(location)
     if matching(folder, marker):
         return folder
     inner = [Location(entry.path) for entry in entries(folder) if entry.is_dir]
     tops = [top for top in inner if matching(top, marker)]
     if len(tops) > 1:
-        raise InputError(f"{folder} holds several copies. Name one:" + listing([*map(str, tops)]))
+        raise InputError(
+            f"{folder} contains several copies of the dataset. Give the path of one:"
+            + listing([*map(str, tops)])
+        )
     if not tops:
-        raise InputError(f"Neither {folder} nor a folder in it holds {marker}. {advice}")
+        raise InputError(f"Neither {folder} nor any of its subfolders contains {marker}. {advice}")
     return tops[0]
 
 
-def differences(
+def count_mismatch_notes(
     name: str, counts: Mapping[str, int], published: Mapping[str, Sequence[int]]
 ) -> tuple[str, ...]:
-    """A note, unless every count is one that was published."""
+    """A note that lists the counts that differ from the published ones, if any do."""
     found = [
         f"{what} {counts[what]:,} (published {known[0]:,})"
         for what, known in published.items()
@@ -110,7 +113,7 @@ def differences(
 
 
 def limited_bytes(file: Location, limit: int = MAX_ANNOTATION_BYTES) -> bytes:
-    """A file, unless it is far larger than any real one."""
+    """Reads a file, but refuses one above `limit`, which is far larger than any real one."""
     if (size := file.state().size) > limit:
         raise InputError(f"{file} has {size:,} bytes, and the limit is {limit:,}.")
     return file.read_bytes()

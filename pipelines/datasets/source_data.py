@@ -23,7 +23,7 @@ _ILSVRC_CLASSES = 1000
 
 
 def source_name(source: SourceSettings) -> str:
-    """Equal for settings that read the same examples."""
+    """A name that is the same for all settings that read the same examples."""
     reading = {"format", "val_share", "store"}
     reading |= set() if source.format == "shapes" else {"data", "annotations", "hierarchy", "crops"}
     return f"source {key_of(source.model_dump(include=reading))}"
@@ -36,7 +36,7 @@ def form_of(source: SourceSettings, examples: int, size: int) -> Form:
 
 
 def read_source(source: SourceSettings, cache: Location) -> Dataset:
-    """One split. Its val is a share of the photos, with all their crops.
+    """The pre-training dataset, as one split. Val is a share of the photos, with their crops.
 
     The photos are in a fixed random order, val last, so that any shard is a random sample.
     """
@@ -44,7 +44,7 @@ def read_source(source: SourceSettings, cache: Location) -> Dataset:
     photos = manifest["path"].combine_chunks().dictionary_encode().indices.to_numpy()
     count = int(photos.max()) + 1
     if len(manifest["label"].unique()) < 2 or count < 4:
-        raise InputError(f"source.data: {source.data} needs two classes and four images at least.")
+        raise InputError(f"source.data: {source.data} needs at least two classes and four images.")
     places = np.random.default_rng(seed_of("source")).permutation(count)[photos]
     manifest, rows = manifest.take(np.argsort(places, kind="stable")), np.arange(len(manifest))
     trained = np.count_nonzero(places < count - max(1, round(count * source.val_share)))
@@ -74,7 +74,10 @@ def _examples(source: SourceSettings, cache: Location) -> tuple[pa.Table, list[s
 
 
 def _hierarchy(source: SourceSettings, boxes: pa.Table) -> Location | None:
-    """No class of ILSVRC's thousand, or of a dataset without a hierarchy, is above another."""
+    """The class hierarchy file, or None if none is needed.
+
+    No class is an ancestor of another among ILSVRC's 1,000, or in a dataset without a hierarchy.
+    """
     data, classes = Location(source.data or ""), boxes["label"].unique().to_pylist()
     if source.hierarchy or source.crops == "dirty":
         return Location(source.hierarchy) if source.hierarchy else None

@@ -1,4 +1,4 @@
-"""A dataset's translated variant: each picture moved by a share of its size."""
+"""A dataset's translated variant: each image is shifted by a fraction of its size."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from pipelines.keys import seed_of
 
 
 def translated(collection: Collection, share: float, training_too: bool) -> Collection:
-    """Each picture has its own direction, which is the same at every `share`."""
+    """Shifts each image in its own random direction, which is the same for every `share`."""
     manifest, count = collection.manifest, len(collection.manifest)
     angles = np.random.default_rng(seed_of("translation")).uniform(0, 2 * np.pi, count)
     moves = share * np.stack([np.cos(angles), np.sin(angles)], 1)
@@ -20,7 +20,7 @@ def translated(collection: Collection, share: float, training_too: bool) -> Coll
     notes = (*collection.notes, f"{which} are moved by {share:.0%} of their size")
     if training_too:
         return replace(collection, manifest=moved, notes=notes)
-    # One fold trains on a picture that another scores, so it is needed both ways.
+    # One fold trains on an image that another scores, so both versions of it are needed.
     scored = np.unique(np.concatenate([shifted for _, shifted in collection.splits.values()]))
     splits = {
         name: (train, count + np.searchsorted(scored, shifted))

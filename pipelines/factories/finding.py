@@ -1,4 +1,4 @@
-"""Gives a factory its name, and finds and calls the factory that a name stands for."""
+"""Converts between factories and their ``module:factory`` names, and calls them."""
 
 import inspect
 import pkgutil
@@ -13,9 +13,9 @@ from pipelines.fields import Text
 
 Factory = Callable[..., Any]
 
-# Factories that were given as objects, or that arrived from another process.
+# Factories that were passed as objects, or received from another process.
 _registered: dict[str, Factory] = {}
-# The code keys of those that arrived: a pickle does not carry the source to compute them from.
+# The code keys of received factories. A pickle lacks the source needed to compute them.
 _received_keys: dict[str, str] = {}
 # The folder of the sweep file that gave each name.
 _folders: dict[str, Path] = {}
@@ -27,16 +27,19 @@ def is_factory(name: str) -> bool:
 
 
 def named(value: object) -> object:
-    """For a setting: a callable becomes its name, and a file's name is looked for beside it.
+    """Validator that replaces a callable with its name, and registers it.
 
-    Lambdas, partials and the like can share a name, so theirs ends in ``@`` and a hash.
+    For a name read from a sweep file, it records the file's folder as a place to import from.
+    Lambdas, partials and the like can share a name, so their names end in ``@`` and a hash.
     """
     if isinstance(value, Text):
         _folders[value] = value.folder
     if not callable(value):
         return value
     if hasattr(value, "forward") and not isinstance(value, type):
-        raise ValueError("should be a class or a function that makes the module, not a module")
+        raise ValueError(
+            "should be a class or a function that makes the module, not a module instance"
+        )
     inner = getattr(value, "func", value)
     name = f"{inner.__module__}:{getattr(inner, '__qualname__', type(inner).__name__)}"
     has_state = not hasattr(inner, "__qualname__") or (
@@ -49,7 +52,7 @@ def named(value: object) -> object:
 
 
 def register(name: str, value: Factory, key: str | None = None) -> None:
-    """Has `name` stand for `value`, whose code key is `key` if it was computed elsewhere."""
+    """Registers `value` under `name`. Pass its code key as `key` if another process computed it."""
     _registered[name] = value
     if key:
         _received_keys[name] = key
@@ -71,12 +74,12 @@ def factory(name: str) -> Factory:
 
 
 def code_key(name: str) -> str:
-    """Changes whenever the user's code behind the factory `name` does."""
+    """A hash that changes whenever the user's code behind the factory `name` changes."""
     return _received_keys.get(name) or hash_of(factory(name))
 
 
 def build_module(name: str, *positional: object, arguments: Mapping[str, object]) -> Any:
-    """What the factory returns, which must be a torch module."""
+    """Calls the factory `name`, and checks that it returns a torch module."""
     from torch import nn
 
     make = factory(name)

@@ -1,9 +1,10 @@
-"""A hash that changes when the user's code behind a factory does, on any version of Python.
+"""Hashes the user's code behind a factory, with the same result on every version of Python.
 
-It covers the functions, classes and values that the factory reaches as they are in memory, and the
-whole source of the user's modules that define them or that those import. The program that calls
-`tune` is not taken whole, because it also holds the search's budget. For the same reason a plain
-setting, such as ``args.trials`` or ``TRIALS = 50``, counts only if the covered code names it.
+The hash covers the functions, classes and values reachable from the factory, as they are in memory.
+It also covers the whole source of the user's modules that define them, and of the user's modules
+that those import. The script that calls `tune` is not hashed whole, because it also holds the
+search budget. For the same reason, a plain setting such as ``args.trials`` or ``TRIALS = 50``
+counts only if the covered code refers to it by name.
 """
 
 import argparse
@@ -29,29 +30,29 @@ from pipelines.factories.user_modules import is_library, modules_under, user_fil
 from pipelines.keys import key_of
 
 _PLAIN_BASES = (object, argparse.Namespace, argparse.Namespace.__base__, SimpleNamespace)
-# Their state differs from launch to launch, or with the machine, while the code stays the same.
+# Types whose state is not hashed: it varies between launches or machines for the same code.
 _VOLATILE_TYPES = ("Random", "RandomState", "Generator", "device", "_Environ")
 _HEAP_TYPE = 1 << 9
 
 
 def hash_of(value: object) -> str:
-    walk = _Walk()
-    walk.add(value)
-    walk.add_named_attributes()
-    return key_of(walk.parts, walk.sources())
+    hasher = _CodeHasher()
+    hasher.add(value)
+    hasher.add_named_attributes()
+    return key_of(hasher.parts, hasher.sources())
 
 
-class _Walk:
+class _CodeHasher:
     def __init__(self) -> None:
         self.parts: list[object] = []
-        # Each object is kept with its number, so that no other can take its id.
+        # Visited objects and their numbers, by id. Holding each object stops its id being reused.
         self.seen: dict[int, tuple[int, object]] = {}
         self.modules: dict[str, ast.Module | bytes | None] = {}
         self.names_in_functions: set[str] = set()
         self.names_in_modules: set[str] = set()
         self.computes_names = False
-        # Attributes that count once some code names them, and whether they are a module's.
-        self.waiting: list[tuple[dict[str, Any], bool]] = []
+        # Attributes to hash only if some code refers to them, and whether they belong to a module.
+        self.deferred: list[tuple[dict[str, Any], bool]] = []
         self.folders: set[str] = set()
 
     def add(self, value: Any) -> None:
@@ -79,16 +80,20 @@ class _Walk:
                 self.parts.append(["module", value.__name__])
                 if not is_library(vars(value)):
                     self._add_module(vars(value))
-                    self.waiting.append((_without_dunders(vars(value)), True))
+                    self.deferred.append((_without_dunders(vars(value)), True))
             else:
                 self._add_instance(value)
 
     def add_named_attributes(self) -> None:
-        """An attribute may be a function that names further ones, so this goes on until none does."""
+        """Hashes the deferred attributes that the code refers to.
+
+        An attribute may be a function that refers to further ones, so this repeats until nothing is
+        added.
+        """
         count = None
         while count != len(self.parts):
             count = len(self.parts)
-            for at, (attributes, of_module) in enumerate(self.waiting):
+            for at, (attributes, of_module) in enumerate(self.deferred):
                 for name in sorted(attributes):
                     if name in self.names_in_functions if of_module else self._may_read(name):
                         self._add_all("attribute", (at, name, attributes.pop(name)))
@@ -109,7 +114,7 @@ class _Walk:
         return named or self.computes_names
 
     def _portable(self, text: str) -> str:
-        """A path beside the code moves with it, as in a submitted job."""
+        """Makes a path under the code's folder relative, since it moves with a submitted job."""
         for folder in sorted(self.folders, key=len, reverse=True):
             if text == folder or text.startswith(folder + os.sep):
                 return "." + text.removeprefix(folder)
@@ -167,7 +172,7 @@ class _Walk:
         if module := sys.modules.get(cls.__module__):
             self._add_module(vars(module))
         self._add_all("bases", (*cls.__bases__, type(cls)))
-        members = {name: v for name, v in vars(cls).items() if _is_written(cls, name, v)}
+        members = {name: v for name, v in vars(cls).items() if _is_user_written(cls, name, v)}
         if issubclass(cls, enum.Enum):
             members |= {name: member.value for name, member in cls.__members__.items()}
         if issubclass(cls, tuple):
@@ -182,7 +187,7 @@ class _Walk:
                     members[field.name] = field.default
         if _is_plain(cls):
             data = [name for name, v in members.items() if isinstance(v, int | float | str | list)]
-            self.waiting.append(({name: members.pop(name) for name in data}, False))
+            self.deferred.append(({name: members.pop(name) for name in data}, False))
         self._add_by_name("members", members)
 
     def _add_instance(self, value: Any) -> None:
@@ -211,7 +216,7 @@ class _Walk:
         elif hasattr(cls, "__array__") and hasattr(cls, "tolist"):
             self._add_array(value)
         elif _is_plain(cls):
-            self.waiting.append((_own_attributes(value), False))
+            self.deferred.append((_own_attributes(value), False))
         else:
             self._add_state(value)
 
@@ -230,11 +235,11 @@ class _Walk:
             self._add_all("items", value.items())
         elif isinstance(value, list | tuple):
             self._add_all("items", value)
-        elif not _own_attributes(value):  # A compiled type tells its state only to pickle.
+        elif not _own_attributes(value):  # A compiled type exposes its state only to pickle.
             try:
                 reduce = copyreg.dispatch_table.get(type(value))
                 state = reduce(value) if reduce else value.__reduce_ex__(4)
-            except Exception:  # Each type refuses in its own way.
+            except Exception:  # Unpicklable types raise various exceptions.
                 return
             parts = [state] if isinstance(state, str) else [*state[1:3], *map(_listed, state[3:])]
             self._add_all("state", parts)
@@ -248,7 +253,7 @@ class _Walk:
         self._follow([str(namespace.get("__name__"))], file, "")
 
     def _follow(self, imports: Iterable[str], importer: str | None, package: str) -> None:
-        """Takes in these modules, the packages above them, and all that they import."""
+        """Adds these modules, their parent packages, and everything that they import."""
         names = set(imports)
         if syntax.ANY_MODULE in names:
             names |= set(modules_under(Path(importer).parent if importer else Path.cwd(), package))
@@ -277,7 +282,7 @@ class _Walk:
 
 
 def _is_library_class(cls: type) -> bool:
-    if cls.__module__ == "builtins":  # Also where a class from exec() says that it is.
+    if cls.__module__ == "builtins":  # A class defined by exec() also reports this module.
         return not cls.__flags__ & _HEAP_TYPE
     module = sys.modules.get(cls.__module__) or sys.modules.get(cls.__module__.partition(".")[0])
     return module is not None and is_library(vars(module))
@@ -288,18 +293,18 @@ def _is_torch_module(value: object) -> bool:
 
 
 def _library_name(value: Any) -> list[str]:
-    """Without the inner modules, among which a library may move things."""
+    """The package and name only, because a library may move things between its submodules."""
     return [str(value.__module__).partition(".")[0].lstrip("_"), value.__qualname__]
 
 
 def _is_plain(cls: type) -> bool:
-    """Whether the class has no library's code that could read its attributes."""
+    """Whether the class inherits no library code that could read its attributes."""
     own = (base in _PLAIN_BASES or not _is_library_class(base) for base in cls.__mro__)
     return cls is not object and all(own)
 
 
-def _is_written(cls: type, name: str, member: object) -> bool:
-    """Whether a class's member is the user's. What Python generates differs between versions."""
+def _is_user_written(cls: type, name: str, member: object) -> bool:
+    """Whether the user wrote this class member. Generated ones differ between Python versions."""
     inner = member.__func__ if isinstance(member, classmethod) else member
     inner = inspect.unwrap(inner) if isinstance(inner, FunctionType) else inner
     inner = inner.__func__ if isinstance(inner, staticmethod) else inner

@@ -34,7 +34,7 @@ def unpack(code: bytes) -> None:
 
 
 def own_code(names: Iterable[str]) -> dict[str, Path]:
-    """By name, the user's own top-level modules and packages that these factories have imported."""
+    """The paths of the user's top-level modules and packages that these factories import, by name."""
     found = {}
     for module in _imported_user_modules() if [factory(name) for name in names] else ():
         file, (top, *inner) = Path(str(module.__file__)), module.__name__.split(".")

@@ -1,4 +1,4 @@
-"""Python source as plain data, free of comments, docstrings, layout and Python's version."""
+"""Turns Python source into plain data that ignores comments, docstrings, layout and version."""
 
 import __future__
 
@@ -24,7 +24,10 @@ TORCH_PACKAGES = ("torch", "torchvision", "timm")
 
 
 def canonical(node: object) -> object:
-    """Unlike `ast.dump`, it leaves out empty fields, which is how a new Python adds syntax."""
+    """A syntax tree as plain data.
+
+    Unlike `ast.dump`, it omits empty fields, because new versions of Python add such fields.
+    """
     if isinstance(node, list):
         return [canonical(item) for item in node if not _is_inert(item)]
     if isinstance(node, ast.Constant | ast.MatchSingleton):
@@ -43,7 +46,7 @@ def _is_inert(node: object) -> bool:
 
 
 def parse_module(source: bytes) -> ast.Module:
-    """What importing runs, which excludes ``if __name__ == "__main__":``."""
+    """Parses the code that runs on import, which excludes ``if __name__ == "__main__":``."""
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(source)
     tree.body = [
@@ -86,7 +89,10 @@ def names_read_in(tree: ast.AST) -> Iterator[str]:
 
 
 def computes_names(tree: ast.AST, torch_names: Container[str]) -> bool:
-    """Whether it may read something of the user's by a computed name, unlike `getattr(nn, name)`."""
+    """Whether the code may read one of the user's values by a name computed at run time.
+
+    A lookup in torch, such as `getattr(nn, name)`, does not count.
+    """
     harmless = set()
     for node in ast.walk(tree):  # A call comes before its parts.
         match node:
@@ -112,7 +118,7 @@ def torch_aliases(tree: ast.Module) -> set[str]:
 
 
 def imports_in(tree: ast.AST, package: str) -> Iterator[str]:
-    """Whatever may be a module that `tree` imports, also inside its functions."""
+    """The names of all modules that `tree` may import, including inside its functions."""
     for node in ast.walk(tree):
         match node:
             case ast.Import(names=names):
@@ -131,7 +137,7 @@ def imports_in(tree: ast.AST, package: str) -> Iterator[str]:
 
 
 def definition_of(function: FunctionType) -> ast.AST | None:
-    """The function's ``def`` or ``lambda``, if its source is at hand and is what is running.
+    """The function's ``def`` or ``lambda`` node, if its source exists and matches the running code.
 
     A file may have been edited since it was imported, so the source is compiled and compared.
     """
@@ -172,7 +178,10 @@ def _holds(node: ast.Lambda | ast.stmt, spot: tuple[int, int]) -> bool:
 
 @lru_cache(maxsize=32)
 def _compiled(text: str, flags: int) -> tuple[ast.Module, list[CodeType]]:
-    """A file is compiled whole, and a notebook's cell a statement at a time. The results differ."""
+    """Compiles `text` both whole, like a file, and statement by statement, like a notebook cell.
+
+    The two give different bytecode.
+    """
     flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(text)
@@ -189,7 +198,7 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 
 
 def bytecode_of(code: CodeType) -> list[object]:
-    """What `code` does, in a form that holds for this version of Python only."""
+    """The instructions of `code` as plain data, valid for this version of Python only."""
     layout = code.co_argcount, code.co_kwonlyargcount, code.co_varnames, code.co_freevars
     steps: list[object] = [layout, code.co_exceptiontable.hex()]
     for step in dis.get_instructions(code):

@@ -1,4 +1,4 @@
-"""Tells the user's own modules from libraries, and finds their files without importing them."""
+"""Distinguishes the user's modules from libraries, and finds their files without importing."""
 
 import inspect
 import pkgutil
@@ -58,7 +58,7 @@ def modules_under(folder: Path, package: str) -> Iterator[str]:
 
 
 def _find(name: str) -> str | None:
-    """`find_spec` alone would import a submodule's packages."""
+    """A module's file. Calling `find_spec` on a submodule would import its parent packages."""
     top, *inner = name.split(".")
     try:
         spec = find_spec(top)

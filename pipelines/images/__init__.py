@@ -1,1 +1,1 @@
-"""From image files to batches on a device, by way of the image store."""
+"""Decodes image files into the image store, and serves batches from it on a device."""

@@ -72,7 +72,7 @@ def prepare(
 def _write_pixels(
     path: Path, blocks: Iterable[pa.Table], count: int, size: int
 ) -> Iterator[pa.Table]:
-    # Written, not mapped: a full disk is then an error instead of a bus fault.
+    # Plain writes instead of mmap, so that a full disk raises an error instead of SIGBUS.
     with path.open("wb") as file:
         header = {"descr": "|u1", "fortran_order": False, "shape": (count, size, size, 3)}
         np.lib.format.write_array_header_1_0(file, header)
@@ -92,7 +92,8 @@ def _write_index(
     digests, faults = np.zeros(count, np.uint64), []
     sketches = np.zeros((count, 3 * SKETCH_SIDE**2), np.uint8)
     for block in blocks:
-        # This may mend with no change to the file, so it must not be remembered as a fault.
+        # A read error may clear without any change to the file, so it must not be cached as a
+        # fault.
         if unopened := block["unopened"].drop_null().to_pylist():
             raise InputError(f"{unopened[0]}. Every node must be able to read the images.")
         rows = block["row"].to_numpy()
@@ -107,7 +108,7 @@ def _write_index(
 
 
 def _write_shard(store: ImageStore, block: pa.Table) -> pa.Table:
-    """A shard that an earlier attempt wrote is kept, so a killed build continues."""
+    """Writes one shard. An existing shard is kept, so that an interrupted build resumes."""
     assert store.shard_rows
     shard = store.shard(block["row"][0].as_py() // store.shard_rows)
     summary = [name for name in _DECODED.names if name != "image"]
@@ -139,7 +140,7 @@ def _decode(store: ImageStore, example: Mapping[str, Any]) -> dict[str, Any]:
         row["fault"] = f"{path}: {(heif or 'not an image') if content else 'the file is empty'}"
     except MemoryError:
         raise
-    except Exception as error:  # Decoders raise many kinds, and every bad file is to be named.
+    except Exception as error:  # Decoders raise many types, and every bad file must be reported.
         row["fault"] = f"{path}: {error}"
     image = image or Image.new("RGB", (store.preprocessing.size,) * 2)
     digest = sha256(content)

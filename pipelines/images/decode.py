@@ -1,4 +1,4 @@
-"""From a file's bytes to the square picture that the image store holds."""
+"""Decodes a file's bytes into the square image that the image store holds."""
 
 import io
 import math
@@ -17,7 +17,8 @@ Box = tuple[float, float, float, float]
 # The columns of a manifest that decide an example's picture.
 EXAMPLE_COLUMNS = ["path", "box", "frame", "shift"]
 MAX_PIXELS = 256_000_000
-# Found by content, whatever the extension. Pillow's other decoders, such as EPS, run programs.
+# Detected from the content, not the extension. Pillow's other decoders, such as EPS, run external
+# programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF", "AVIF")
 # The EXIF orientations that swap the axes, and those that then reverse each.
 _QUARTER_TURNS, _MIRRORS_X, _MIRRORS_Y = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
@@ -38,14 +39,14 @@ def load(example: Mapping[str, Any], preprocessing: Preprocessing) -> np.ndarray
 def picture(
     content: bytes, example: Mapping[str, Any], preprocessing: Preprocessing
 ) -> Image.Image:
-    """What a viewer shows of a file, or the example's box in it, with its margin and its shift."""
+    """Decodes a file to a square, upright RGB image, applying the example's box, margin and shift."""
     image, window = open_image(content), (0.0, 0.0, 1.0, 1.0)
     # Pillow turns a TIFF upright as it opens it.
-    turn = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
-    full = image.size[::-1] if turn in _QUARTER_TURNS else image.size
+    orientation = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
+    full = image.size[::-1] if orientation in _QUARTER_TURNS else image.size
     if box := example.get("box"):
         window = _with_margin(
-            _fractions(box, example.get("frame"), full, turn), preprocessing.margin
+            _fractions(box, example.get("frame"), full, orientation), preprocessing.margin
         )
     # A JPEG decodes several times faster at 1/2, 1/4 or 1/8 of its size.
     shorter = min((window[2] - window[0]) * full[0], (window[3] - window[1]) * full[1])
@@ -53,9 +54,10 @@ def picture(
     stored, drafted = image.width, image.draft(None, (needed[0], needed[1]))
     width, height = (side * (drafted[1][2] / stored if drafted else 1) for side in full)
     ImageOps.exif_transpose(image, in_place=True)
-    # Its last pixel may then reach past the picture's edge, and a turn may make that the first.
-    x = max(0, image.width - width) if turn in _MIRRORS_X else 0
-    y = max(0, image.height - height) if turn in _MIRRORS_Y else 0
+    # After a reduced-size decode the last pixel may extend past the image's edge, and the EXIF
+    # rotation may move that pixel to the start.
+    x = max(0, image.width - width) if orientation in _MIRRORS_X else 0
+    y = max(0, image.height - height) if orientation in _MIRRORS_Y else 0
     right, bottom = (
         min(x + window[2] * width, image.width),
         min(y + window[3] * height, image.height),
@@ -66,27 +68,30 @@ def picture(
     return _square(image, window, preprocessing)
 
 
-def squared(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
-    """The stored picture of a whole image that is open already."""
+def preprocess_image(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+    """Preprocesses a whole PIL image as the image store would."""
     upright = _as_rgb(ImageOps.exif_transpose(image))
     return _square(upright, (0, 0, *upright.size), preprocessing)
 
 
 def _fractions(
-    box: Sequence[float], frame: Sequence[float] | None, size: Sequence[int], turn: int
+    box: Sequence[float], frame: Sequence[float] | None, size: Sequence[int], orientation: int
 ) -> Box:
     """`box` in fractions of the upright image. `frame` is the size that its annotation assumed."""
     width, height = frame or size
     left, top, right, bottom = box[0] / width, box[1] / height, box[2] / width, box[3] / height
-    if turn in _QUARTER_TURNS and (width - height) * (size[0] - size[1]) < 0:
-        # It was drawn on the pixels as stored, by a tool that ignores the EXIF rotation.
+    if orientation in _QUARTER_TURNS and (width - height) * (size[0] - size[1]) < 0:
+        # The box was drawn on the unrotated pixels, by a tool that ignores the EXIF rotation.
         left, top, right, bottom = top, left, bottom, right
-        left, right = (1 - right, 1 - left) if turn in _MIRRORS_X else (left, right)
-        top, bottom = (1 - bottom, 1 - top) if turn in _MIRRORS_Y else (top, bottom)
-    elif turn in _QUARTER_TURNS and max(right, bottom) > 1.05 >= max(
+        left, right = (1 - right, 1 - left) if orientation in _MIRRORS_X else (left, right)
+        top, bottom = (1 - bottom, 1 - top) if orientation in _MIRRORS_Y else (top, bottom)
+    elif orientation in _QUARTER_TURNS and max(right, bottom) > 1.05 >= max(
         box[2] / height, box[3] / width
     ):
-        raise ValueError("its box fits only before the EXIF rotation; give it as a viewer shows")
+        raise ValueError(
+            "its box fits the image only before the EXIF rotation; give the box in the upright "
+            "image, as a viewer displays it"
+        )
     left, top, right, bottom = (min(max(edge, 0), 1) for edge in (left, top, right, bottom))
     if left >= right or top >= bottom:
         raise ValueError(f"its box {list(box)} is empty or outside its {width:g}x{height:g} pixels")

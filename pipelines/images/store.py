@@ -1,4 +1,4 @@
-"""The image store: each example decoded once, into one file that runs map, or into shards."""
+"""The image store: each example is decoded once, into a memory-mapped file or into shards."""
 
 import io
 import json
@@ -19,7 +19,7 @@ from pipelines.storage.cache import is_whole, local_path
 
 Form = Literal["decoded", "encoded"]
 
-# Raise this when `decode` gives other pixels, so that no older store is reused.
+# Increase this when the decoder's output changes, so that older stores are not reused.
 DECODER_VERSION = 1
 SHARD_ROWS = 1024
 SKETCH_SIDE = 4
@@ -29,7 +29,7 @@ _NPY_HEADER_BYTES = 128
 
 @dataclass(frozen=True)
 class ImageStore:
-    """Decoded, it is `pixels.npy`. Encoded, it is JPEGs in shards of `shard_rows` examples."""
+    """A decoded store is one `pixels.npy`. An encoded one is JPEGs, `shard_rows` to a shard."""
 
     folder: Location
     preprocessing: Preprocessing
@@ -43,7 +43,7 @@ class ImageStore:
         cache: Location,
         form: Form = "decoded",
     ) -> "ImageStore":
-        """Where the store of these files, as they are now, is or will be."""
+        """The store for these files in their current state. It may not have been built yet."""
         boxed = manifest["box"].null_count < len(manifest)
         preprocessing = preprocessing if boxed else preprocessing.model_copy(update={"margin": 0.0})
         shard_rows = SHARD_ROWS if form == "encoded" else None
@@ -52,7 +52,7 @@ class ImageStore:
 
     @property
     def index(self) -> Location:
-        """The folder that is written last: the whole of a decoded store."""
+        """The folder that is written last. For a decoded store, this is the store's own folder."""
         return self.folder / "index" if self.shard_rows else self.folder
 
     def exists(self) -> bool:
@@ -61,7 +61,7 @@ class ImageStore:
     def is_intact(self) -> bool:
         """Whether every file is there, and every array has its full length.
 
-        Version 0.1.0 could mark a store in a bucket as whole after an upload had failed.
+        Version 0.1.0 could mark a store in a bucket as complete after an upload had failed.
         """
         sizes, index = self.folder.file_sizes(), "index/" if self.shard_rows else ""
         count = (sizes.get(f"{index}digests.npy", 0) - _NPY_HEADER_BYTES) // 8
@@ -91,7 +91,7 @@ class ImageStore:
         return np.load(io.BytesIO((self.index / "sketches.npy").read_bytes()))
 
     def faults(self) -> dict[int, str]:
-        """Why each example that could not be decoded could not. Its picture is black."""
+        """The error message for each row that could not be decoded. Its stored image is black."""
         return dict(json.loads((self.index / "faults.json").read_bytes()))
 
 

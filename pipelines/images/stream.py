@@ -27,7 +27,7 @@ class Shards:
         self._shard = lru_cache(maxsize=2 * WINDOW)(self._read)
 
     def arranged(self, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """An order for the shuffled `rows`, in which each shard is read once."""
+        """A permutation of the shuffled `rows` under which each shard is read only once."""
         shards = rows // self.shard_rows
         windows = random.permutation(shards.max() + 1) // WINDOW
         return np.argsort(windows[shards], kind="stable")

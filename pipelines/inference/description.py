@@ -1,4 +1,4 @@
-"""What an exported policy or model says of itself: a small, versioned JSON document."""
+"""The metadata of an exported policy or model: a small, versioned JSON document."""
 
 import json
 from collections import Counter
@@ -13,12 +13,12 @@ from pipelines.settings import RunSettings
 
 EXPORT_VERSION = 1
 POLICY_FILE, MODEL_FILE = "policy.json", "model.safetensors"
-# Where a model's description stands in its safetensors metadata.
+# The key of a model's description in its safetensors metadata.
 METADATA_KEY = "augtune"
 
 
 class Description(BaseModel):
-    """`settings` are those that had an effect in the verdict's runs on `split`, without locations."""
+    """`settings` holds those that affected the verdict's runs on `split`, without any paths."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -29,15 +29,17 @@ class Description(BaseModel):
     split: str
     protocol: str
     synthetic: bool = False
-    accuracy: dict[str, float] = {}  # by part: a policy's over its seeds, and a model's own
-    classes: list[str] = []  # a model's, in the order of its scores
+    accuracy: dict[str, float] = {}  # by part; for a policy, over all its seeds
+    classes: list[str] = []  # for a model, in the order of its outputs
     settings: Flat
 
     @classmethod
     def parse(cls, text: str | bytes, kind: str, file: object) -> Self:
         refusal = InputError(f"{file} is not a {kind} from `augtune export`.")
         try:
-            content = json.loads(text, object_pairs_hook=lambda pairs: _once_each(pairs, file))
+            content = json.loads(
+                text, object_pairs_hook=lambda pairs: _dict_without_duplicates(pairs, file)
+            )
         except json.JSONDecodeError as error:
             if error.doc.lstrip().startswith("{"):
                 raise InputError(f"{file}, line {error.lineno}: not JSON ({error.msg}).") from None
@@ -68,7 +70,7 @@ class Description(BaseModel):
         return description
 
     def run_settings(self) -> RunSettings:
-        # A probe without augmented copies records no flip, and made none.
+        # A probe without augmented copies never flips images, and does not record `train.flip`.
         return RunSettings.from_recorded({"train.flip": False} | self.settings)
 
     def with_code(
@@ -78,14 +80,16 @@ class Description(BaseModel):
         own: Factory | str | None,
         allow: bool,
     ) -> Self:
-        """With the user's factory for `key` at hand: their `own`, or else the one that is named.
+        """A copy whose factory for `key` is importable: `own` if given, else the one in the file.
 
-        A file may name any function at all, so that is never imported unless the user will `allow` it.
+        A file can name any function at all, so that name is imported only if `allow` is true.
         """
         name, option = str(self.settings.get(key) or ""), "network" if key == "model" else key
         if not name or (key == "model" and not is_factory(name)):
             if own:
-                raise InputError(f"{file} has no {option} of your own to replace. Leave it out.")
+                raise InputError(
+                    f"{file} does not use a custom {option}. Leave out the {option} argument."
+                )
             return self
         flag = " (--network MODULE:FACTORY)" if key == "model" else ""
         otherwise = f"give the factory as {option}=...{flag}"
@@ -108,7 +112,7 @@ class Description(BaseModel):
         return self.model_copy(update={"settings": self.settings | {key: name}})
 
 
-def _once_each(pairs: list[tuple[str, Any]], file: object) -> dict[str, Any]:
+def _dict_without_duplicates(pairs: list[tuple[str, Any]], file: object) -> dict[str, Any]:
     if twice := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
         raise InputError(f"{file}: {twice[0]} is given twice. Keep one.")
     return dict(pairs)

@@ -1,4 +1,4 @@
-"""What `augtune predict` is given to label, and the table of its answers."""
+"""Collects the inputs of `augtune predict`, and builds its table of predictions."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ from pipelines.storage import Location, is_remote
 Row = Mapping[str, Any]
 
 
-class _Listed(BaseModel, coerce_numbers_to_str=True):
+class _ExampleRow(BaseModel, coerce_numbers_to_str=True):
     """A row of the record's `examples`."""
 
     path: str = Field(min_length=1)
@@ -32,7 +32,7 @@ class _Listed(BaseModel, coerce_numbers_to_str=True):
 def examples_at(
     locations: Iterable[str], classes: Sequence[str], say: Callable[[str], None]
 ) -> list[Row]:
-    """Images, every image under a folder, and the rows of a manifest or of a query's JSON."""
+    """The examples at `locations`: image files, folders, manifests, or a query's JSON output."""
     examples: list[Row] = []
     for place in map(Location, locations):
         if place.is_dir():
@@ -62,7 +62,7 @@ def table_of_answers(examples: Sequence[Row], answers: Sequence[Prediction]) -> 
 
 
 def remarks_on(answers: pa.Table, classes: Sequence[str]) -> Iterator[str]:
-    """The accuracy, on the images that have a label and could be read."""
+    """Lines that report unknown labels, and the accuracy on the labelled, readable images."""
     if "label" not in answers.column_names:
         return
     rows = answers.select(["label", "predicted"]).drop_null().to_pylist()
@@ -74,7 +74,7 @@ def remarks_on(answers: pa.Table, classes: Sequence[str]) -> Iterator[str]:
 
 
 def _in_folder(folder: Location, classes: Sequence[str]) -> list[Row]:
-    """Where its subfolders are all named after classes, they are the labels."""
+    """Every image under `folder`. If all subfolders are named after classes, they give the labels."""
     paths = list(images_under(folder))
     tops = [as_name(PurePath(path).relative_to(folder.uri).parts[0]) for path in paths]
     labelled = set(tops) <= set(classes)
@@ -83,10 +83,10 @@ def _in_folder(folder: Location, classes: Sequence[str]) -> list[Row]:
 
 def _in_json(file: Location) -> list[Row]:
     try:
-        rows = TypeAdapter(list[_Listed]).validate_python(json.loads(limited_bytes(file)))
+        rows = TypeAdapter(list[_ExampleRow]).validate_python(json.loads(limited_bytes(file)))
     except ValueError as error:
         where = error.errors()[0]["loc"][:2] if isinstance(error, ValidationError) else ()
-        fault = f" Look at {where[1]} in object {int(where[0]) + 1}." if len(where) == 2 else ""
+        fault = f" Check {where[1]} in object {int(where[0]) + 1}." if len(where) == 2 else ""
         raise InputError(
             f"{file} should be a JSON list of objects, each with a path and perhaps a box of four "
             f"numbers, as `augtune query --format json` prints.{fault}"

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from pipelines.errors import InputError
 from pipelines.factories import Factory
-from pipelines.images.decode import squared
+from pipelines.images.decode import preprocess_image
 from pipelines.images.views import evaluation_view, training_view
 from pipelines.inference.description import POLICY_FILE, Description
 from pipelines.settings import RunSettings
@@ -18,10 +18,11 @@ from pipelines.storage import Location
 
 
 class Policy(nn.Module):
-    """From a PIL image, ``(3, H, W)`` or ``(B, 3, H, W)`` of any size, to floats in [0, 1].
+    """Maps a PIL image, ``(3, H, W)`` or ``(B, 3, H, W)`` of any size to floats in [0, 1].
 
-    A tensor is uint8, or floats in [0, 1]. The result is square, at the settings' `image_size`, and
-    is not normalised. After `eval()` it is the plain view that the sweep scored its models on.
+    A tensor must be uint8, or floats in [0, 1]. The result is square, of side `image_size`, and is
+    not normalised. After `eval()` it applies the sweep's evaluation transform, with no
+    augmentation.
     """
 
     def __init__(self, settings: RunSettings) -> None:
@@ -31,18 +32,18 @@ class Policy(nn.Module):
 
     def forward(self, images: Image.Image | Tensor) -> Tensor:
         if isinstance(images, Image.Image):
-            pixels = np.array(squared(images, self.preprocessing))
+            pixels = np.array(preprocess_image(images, self.preprocessing))
             images = torch.from_numpy(pixels).permute(2, 0, 1)
         if not isinstance(images, Tensor) or images.ndim not in (3, 4) or images.shape[-3] != 3:
             got = tuple(images.shape) if isinstance(images, Tensor) else type(images).__name__
             raise ValueError(f"Policy takes a PIL image, (3, H, W) or (B, 3, H, W), got {got}")
         batch = images.as_subclass(Tensor).reshape(-1, *images.shape[-3:])
-        batch = self._stored(batch / 255 if batch.dtype == torch.uint8 else batch)
+        batch = self._resized_as_stored(batch / 255 if batch.dtype == torch.uint8 else batch)
         batch = self.augment(batch) if self.training else self.view(batch)
         return batch if images.ndim == 4 else batch[0]
 
-    def _stored(self, batch: Tensor) -> Tensor:
-        """As the image store would hold it, so that a zoom or a filter has the scale it had."""
+    def _resized_as_stored(self, batch: Tensor) -> Tensor:
+        """Resizes as the image store does, so that zooms and filters act at the sweep's scale."""
         size, (height, width) = self.preprocessing.size, batch.shape[2:]
         final = height == self.settings.size and not self.settings.train.crop
         if height == width and (height == size or final):
@@ -66,11 +67,11 @@ def load_policy(
     transform: Factory | str | None = None,
     allow_code: bool = False,
 ) -> Policy:
-    """The transform in a `policy.json` from `augtune export`, or in its folder.
+    """Loads the transform in a `policy.json` from `augtune export`, given the file or its folder.
 
-    `size` replaces the side that the sweep trained at. With `pretraining` it is the source model's
-    transform. A policy with a user's own transform needs its factory as `transform`, or
-    `allow_code` to import the one that the file names.
+    `size` overrides the image size that the sweep trained at. With `pretraining`, it returns the
+    transform used to pre-train the source model. For a policy with a custom transform, pass its
+    factory as `transform`, or set `allow_code` to import the factory that the file names.
     """
     place = Location(file) / POLICY_FILE if Location(file).is_dir() else Location(file)
     if not place.is_file():

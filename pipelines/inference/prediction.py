@@ -29,7 +29,11 @@ Example = str | os.PathLike[str] | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Prediction:
-    """`score` is a network's probability, or a probe's SVM margin. An unreadable file has `error`."""
+    """The predicted class of one image.
+
+    `score` is a network's probability, or a probe's SVM margin. An unreadable file has only
+    `error`.
+    """
 
     predicted: str | None
     score: float | None
@@ -37,7 +41,7 @@ class Prediction:
 
 
 class Predictor(nn.Module):
-    """From stored pictures, floats ``(B, 3, S, S)`` in [0, 1], to a score for each of `classes`."""
+    """Maps preprocessed float images ``(B, 3, S, S)`` in [0, 1] to a score for each of `classes`."""
 
     def __init__(self, description: Description, state: Mapping[str, Tensor]) -> None:
         super().__init__()
@@ -51,12 +55,12 @@ class Predictor(nn.Module):
         return self.network(self.view(pictures))
 
     def predict(self, examples: Iterable[Example] | Example) -> Iterator[Prediction]:
-        """One for each example, in order."""
+        """Yields one prediction for each example, in order."""
         given: Any = [examples] if isinstance(examples, str | os.PathLike | Mapping) else examples
         waiting = iter(given)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            while pictures := list(pool.map(self._picture, islice(waiting, BATCH))):
-                answers = self._answers([p for p in pictures if isinstance(p, np.ndarray)])
+            while pictures := list(pool.map(self._load_image, islice(waiting, BATCH))):
+                answers = self._predict_batch([p for p in pictures if isinstance(p, np.ndarray)])
                 for picture in pictures:
                     yield (
                         Prediction(None, None, picture)
@@ -64,27 +68,27 @@ class Predictor(nn.Module):
                         else next(answers)
                     )
 
-    def _picture(self, example: Example) -> np.ndarray | str:
-        """The stored picture, or why there is none."""
+    def _load_image(self, example: Example) -> np.ndarray | str:
+        """The preprocessed image, or an error message if it cannot be read."""
         row = dict(example) if isinstance(example, Mapping) else {"path": example}
         row["path"] = Location(row["path"]).uri
         try:
             return load(row, self.settings.preprocessing)
         except UnidentifiedImageError:
-            return "it is not an image in a known format"
-        except Exception as error:  # A damaged file raises many kinds.
+            return "the file is not an image in a supported format"
+        except Exception as error:  # A damaged file can raise many types of exception.
             return getattr(error, "strerror", None) or str(error)
 
-    def _answers(self, pictures: Sequence[np.ndarray]) -> Iterator[Prediction]:
+    def _predict_batch(self, pictures: Sequence[np.ndarray]) -> Iterator[Prediction]:
         device = next(iter(self.state_dict().values())).device
         batch = (
             torch.from_numpy(np.stack(pictures)).to(device).permute(0, 3, 1, 2).float().div_(255)
         )
         with torch.no_grad():
             scores = self(batch)
-        winners = scores.argmax(1)
+        top_classes = scores.argmax(1)
         scores = scores.softmax(1) if self.settings.procedure.gives_probabilities else scores
-        for index, score in zip(winners.tolist(), scores.amax(1).tolist(), strict=True):
+        for index, score in zip(top_classes.tolist(), scores.amax(1).tolist(), strict=True):
             yield Prediction(self.classes[index], score)
 
 
@@ -95,10 +99,10 @@ def load_model(
     network: Factory | str | None = None,
     allow_code: bool = False,
 ) -> Predictor:
-    """A `model.safetensors` from `augtune export`, or its folder. By default on a GPU, if any.
+    """Loads a `model.safetensors` from `augtune export`, given the file or its folder.
 
-    A user's own network needs its factory as `network`, or `allow_code` to import the one that the
-    file names.
+    The default device is a GPU if there is one. For a custom network, pass its factory as
+    `network`, or set `allow_code` to import the factory that the file names.
     """
     place = Location(file) / MODEL_FILE if Location(file).is_dir() else Location(file)
     if not place.is_file():

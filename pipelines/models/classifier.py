@@ -1,4 +1,4 @@
-"""What augtune needs to know of any network: its head, its stages and the layers to probe."""
+"""A uniform wrapper for any network, which exposes its head, stages and layers to probe."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ IMAGENET_MEAN, IMAGENET_STD = IMAGENET.mean, IMAGENET.std
 
 @dataclass(frozen=True)
 class Layer:
-    """Features: what `module` puts out, pooled over positions, or what it takes in."""
+    """A source of features: the output of `module` pooled over positions, or its input."""
 
     module: str
     pooling: Literal["avg", "max", "flat", "input"] = "avg"
@@ -32,10 +32,11 @@ class Layer:
 
 
 class Classifier(nn.Module):
-    """A network behind its normalisation, so that attacks and users both work in [0, 1] pixels.
+    """A network with input normalisation built in, so attacks and users work in [0, 1] pixels.
 
-    `head` names the layer that depends on the classes. `stages` names the parameters of each stage
-    before it, the stem with the first. The first of `layers` is the one probed by default.
+    `head` names the layers whose shape depends on the classes. `stages` lists the parameter names
+    of each stage before the head; the stem belongs to the first stage. The first of `layers` is
+    probed by default.
     """
 
     mean: Tensor
@@ -64,7 +65,7 @@ class Classifier(nn.Module):
     def layer_named(self, name: str | None) -> str:
         if name is not None and name not in self.layers:
             raise InputError(
-                f"probe.layer is {name}, but the network has {', '.join(self.layers)}."
+                f"probe.layer is {name}, but the network's layers are {', '.join(self.layers)}."
             )
         return name or next(iter(self.layers))
 
@@ -72,9 +73,9 @@ class Classifier(nn.Module):
         """Float32 ``(B, D)`` for each named layer, from one forward pass."""
         found: dict[str, Tensor] = {}
 
-        def keep(name: str, _: nn.Module, taken: Sequence[Tensor], given: Tensor) -> None:
+        def keep(name: str, _: nn.Module, inputs: Sequence[Tensor], output: Tensor) -> None:
             layer = self.layers[name]
-            found[name] = layer.pooled(taken[0] if layer.pooling == "input" else given)
+            found[name] = layer.pooled(inputs[0] if layer.pooling == "input" else output)
 
         modules = {name: self.network.get_submodule(self.layers[name].module) for name in names}
         hooks = [module.register_forward_hook(partial(keep, n)) for n, module in modules.items()]
@@ -86,7 +87,7 @@ class Classifier(nn.Module):
         return found
 
     def backbone(self) -> dict[str, Tensor]:
-        """The state that carries over to other classes: everything but the head."""
+        """The state_dict without the head, which can be reused with other classes."""
         head = tuple(f"network.{name}." for name in self.head)
         return {key: value for key, value in self.state_dict().items() if not key.startswith(head)}
 
@@ -98,7 +99,7 @@ class Classifier(nn.Module):
                 self.network.get_parameter(name).requires_grad_(False)
 
     def train(self, mode: bool = True) -> Self:
-        """A frozen layer keeps its batch statistics too."""
+        """Frozen layers stay in eval mode, so their batch-norm statistics do not change either."""
         super().train(mode)
         for module in self.modules():
             own = list(module.parameters(recurse=False))
@@ -107,7 +108,7 @@ class Classifier(nn.Module):
         return self
 
 
-class Probed(nn.Module):
+class LinearProbe(nn.Module):
     """A frozen network with a linear SVM on one layer: from images to class scores."""
 
     def __init__(

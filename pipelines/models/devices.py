@@ -6,7 +6,7 @@ from pipelines.resources import Resources
 
 
 def device_for(resources: Resources) -> torch.device:
-    """A job that was given a GPU fails without one, instead of crawling on the CPU."""
+    """A job that was allocated a GPU fails without one, instead of running slowly on the CPU."""
     return torch.device("cuda" if resources.gpu_share else "cpu")
 
 

@@ -31,24 +31,26 @@ _SECTIONS = (
     *("pretrained_cfg", "default_cfg", "data_config", "preprocess_cfg", "data_preprocessor"),
     *("config", "cfg", "args", "hyper_parameters", "hparams", "meta", "normalize"),
 )
-_SET_IT = f"Set source.normalisation to {', '.join(NAMED)}, or MEAN / STD"
+_ADVICE = f"Set source.normalisation to {', '.join(NAMED)}, or MEAN / STD"
 
 
 @dataclass(frozen=True)
-class Choice:
+class NormalisationChoice:
     normalisation: Normalisation
-    # Whether it is what the file gives without reading any config: augtune's own buffers, or else
-    # the normalisation of the architecture's default weights.
+    # Whether it equals what would be used without reading any config: the buffers in a file that
+    # augtune saved, or else the normalisation of the architecture's default weights.
     is_default: bool
     note: str | None = None
 
 
 def choose_normalisation(
     settings: RunSettings, file: Location, keep_default: bool = False
-) -> Choice:
-    """From the setting, else the file, else the configs beside it, else the architecture.
+) -> NormalisationChoice:
+    """Chooses the input normalisation for a weights file.
 
-    `keep_default` is for a sweep that 0.1.0 began, whose runs all had the default.
+    In order of priority, it comes from the setting, the file itself, the configs beside the file,
+    or the architecture. `keep_default` is for a sweep started by version 0.1.0, whose runs all used
+    the default.
     """
     path, published = local_path(file), _published(settings.model)
     tensors = read_state_dict(path)
@@ -60,12 +62,12 @@ def choose_normalisation(
         default = _checked(tensors["mean"], tensors["std"], file.name)
     if given := settings.source.normalisation:
         chosen = parse_normalisation(given)
-        return Choice(chosen, chosen == default)
+        return NormalisationChoice(chosen, chosen == default)
     if is_ours:
-        return Choice(default, True)
+        return NormalisationChoice(default, True)
     try:
         stated = _in_tensors(tensors, settings, file) or _in_file(path, file)
-        stated = stated or _beside(file, settings.model)
+        stated = stated or _in_sibling_configs(file, settings.model)
     except InputError:
         if not keep_default:
             raise
@@ -73,19 +75,24 @@ def choose_normalisation(
     if stated and not keep_default:
         found, where = stated
         note = f"{file.name} is normalised with {found}, which {where} states."
-        return Choice(found, found.is_close(default), note)
+        return NormalisationChoice(found, found.is_close(default), note)
     if stated and stated[0].is_close(default):
-        return Choice(default, True)
+        return NormalisationChoice(default, True)
     agreeing = sum(default.is_close(other) for other in published.values())
     is_unanimous = agreeing == len(published)
     is_safe = is_unanimous or (default == IMAGENET and 2 * agreeing >= len(published))
     if keep_default and (stated or not is_safe):
-        doubt = f"{stated[1]} states {stated[0]}" if stated else "its weights may need another"
-        return Choice(
+        doubt = (
+            f"{stated[1]} states {stated[0]}"
+            if stated
+            else "its weights may need a different normalisation"
+        )
+        return NormalisationChoice(
             default,
             True,
-            f"This sweep goes on normalising {file.name} with {default}, as augtune 0.1.0 began "
-            f"it, though {doubt}. To change that, set source.normalisation and another --out.",
+            f"This sweep was started by augtune 0.1.0, so it keeps normalising {file.name} with "
+            f"{default}, although {doubt}. To change that, set source.normalisation and another "
+            "--out.",
         )
     if not is_safe:
         tags: dict[str, list[str]] = {}
@@ -93,23 +100,23 @@ def choose_normalisation(
             tags.setdefault(str(own), []).append(tag)
         raise InputError(
             f"{file} does not say how its input is normalised, and the published weights of "
-            f"{settings.model} differ in that. {_SET_IT}, or put the weights' config.json beside "
-            "the file. The published weights have:"
+            f"{settings.model} use different normalisations. {_ADVICE}, or put the weights' "
+            "config.json beside the file. The published weights have:"
             + listing([f"{name}: {', '.join(own)}" for name, own in tags.items()])
         )
     if is_unanimous and default == IMAGENET:
-        return Choice(default, True)
-    return Choice(
+        return NormalisationChoice(default, True)
+    return NormalisationChoice(
         default,
         True,
-        f"{file.name} does not say how its input is normalised, so it gets {default}, like "
+        f"{file.name} does not say how its input is normalised, so {default} is used, as for "
         f"{agreeing} of the {len(published)} published weights of {settings.model}. "
         "If it was trained with another, set source.normalisation.",
     )
 
 
 def _published(model: str) -> dict[str, Normalisation]:
-    """By timm's tag, with the default weights first. Empty for a network that is not timm's."""
+    """The normalisation of each published timm tag, default first. Empty for other networks."""
     if model in ("small", "alexnet") or is_factory(model):
         return {}
     import timm
@@ -132,7 +139,7 @@ def _in_tensors(
 
 
 def _in_file(path: Path, file: Location) -> tuple[Normalisation, str] | None:
-    """In safetensors' metadata, or among the settings that a checkpoint keeps."""
+    """The normalisation in safetensors metadata, or in the config saved inside a checkpoint."""
     with suppress(CheckpointError, SafetensorError, zipfile.BadZipFile), path.open("rb") as stream:
         start = stream.read(512)
         if start[8:9] == b"{":
@@ -145,7 +152,7 @@ def _in_file(path: Path, file: Location) -> tuple[Normalisation, str] | None:
     return None
 
 
-def _beside(file: Location, model: str) -> tuple[Normalisation, str] | None:
+def _in_sibling_configs(file: Location, model: str) -> tuple[Normalisation, str] | None:
     found = []
     for config in (folder / name for folder in _folders_of(file) for name in CONFIG_FILES):
         text = config.read_bytes() if config.is_file() else b"{}"
@@ -153,7 +160,7 @@ def _beside(file: Location, model: str) -> tuple[Normalisation, str] | None:
             content = json.loads(text)
         except (ValueError, RecursionError):
             if b"mean" in text:
-                raise InputError(f"{config} is not valid JSON. Repair it. Or: {_SET_IT}.") from None
+                raise InputError(f"{config} is not valid JSON. Repair it. Or: {_ADVICE}.") from None
             continue
         if not _is_for_another_network(content, model) and (
             own := _in_config(content, config.name)
@@ -161,14 +168,17 @@ def _beside(file: Location, model: str) -> tuple[Normalisation, str] | None:
             found.append(own)
     if not all(own.is_close(found[0][0]) for own, _ in found):
         raise InputError(
-            f"The configs beside {file} disagree on its normalisation. {_SET_IT}:"
+            f"The configs beside {file} disagree on its normalisation. {_ADVICE}:"
             + listing([f"{where}: {own}" for own, where in found])
         )
     return found[0] if found else None
 
 
 def _folders_of(file: Location) -> Iterator[Location]:
-    """In Hugging Face's cache a path resolves to a blob, whose configs are beside its links."""
+    """The folders to search for configs.
+
+    In Hugging Face's cache a path resolves to a blob, and the configs are beside the links to it.
+    """
     if file.is_remote or file.parent.name != "blobs":
         yield file.parent
         return
@@ -192,13 +202,15 @@ def _in_config(
             config = json.loads(config)
     if not isinstance(config, Mapping):
         return None
-    if (found := _stated_by(config, where, read_tensor)) is not None:
+    if (found := _read_mean_and_std(config, where, read_tensor)) is not None:
         return found, where
     inner = (_in_config(config.get(k), where, read_tensor, depth - 1) for k in _SECTIONS if depth)
     return next(filter(None, inner), None)
 
 
-def _stated_by(config: Mapping[Any, Any], where: str, read_tensor: Any) -> Normalisation | None:
+def _read_mean_and_std(
+    config: Mapping[Any, Any], where: str, read_tensor: Any
+) -> Normalisation | None:
     # transformers first multiplies pixels from 0 to 255 by `rescale_factor`, if `do_rescale`.
     factor = 1 if config.get("do_rescale") is False else config.get("rescale_factor")
     scale = 255 * factor if isinstance(factor, int | float) and 0 < factor <= 1 else None
@@ -209,7 +221,7 @@ def _stated_by(config: Mapping[Any, Any], where: str, read_tensor: Any) -> Norma
             read_tensor(value) if isinstance(value, StoredTensor) else value
             for value in map(config.get, keys)
         )
-        # A lone number under "mean" may as well be an accuracy.
+        # A single number under "mean" could be something else, such as an accuracy.
         if mean is not None and std is not None and not (keys[0] == "mean" and _is_number(mean)):
             return _checked(mean, std, where, scale)
     return None
@@ -224,12 +236,15 @@ def _is_number(value: Any) -> bool:
 
 
 def _checked(mean: Any, std: Any, where: str, scale: float | None = None) -> Normalisation:
-    """`scale` is the brightest pixel that they are for. Unless given, it is 1 or 255."""
+    """Validates `mean` and `std`, and rescales them for pixels in [0, 1].
+
+    `scale` is the maximum pixel value that they assume. By default it is inferred as 1 or 255.
+    """
     mean, std = (v.flatten()[:4].tolist() if isinstance(v, Tensor) else v for v in (mean, std))
     try:
         found = Normalisation.of(mean, std)
     except ValueError as error:
-        raise InputError(f"The normalisation in {where} {error}. {_SET_IT}.") from None
+        raise InputError(f"The normalisation in {where} {error}. {_ADVICE}.") from None
     scale = scale or (255 if max(found.mean) > 1 else 1)
     found = Normalisation(*(tuple(v / scale for v in part) for part in (found.mean, found.std)))
     return next((known for known in NAMED.values() if known.is_close(found)), found)

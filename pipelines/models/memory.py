@@ -1,4 +1,4 @@
-"""Lets a training step reuse the host memory of the last one."""
+"""Tunes glibc's allocator so that each training step reuses the previous step's host memory."""
 
 import ctypes
 import platform
@@ -11,11 +11,11 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 @lru_cache(maxsize=1)
 def keep_freed_memory(work: Hashable) -> None:
-    """Keeps what the process frees from now on. A call for other `work` gives it back first.
+    """Stops glibc returning freed memory to the kernel. A call with a new `work` releases it first.
 
-    glibc returns each large tensor to the kernel, which must fault in and clear the pages of the
-    next: a gigabyte in every step of a ResNet-18. This acts on the whole process, so it is for
-    workers and not for a user's own program. With another C library it does nothing.
+    By default glibc returns each large tensor to the kernel, which must then fault in and zero the
+    pages of the next: a gigabyte in every step of a ResNet-18. This affects the whole process, so
+    it is for workers and not for a user's own program. With another C library it does nothing.
     """
     if platform.libc_ver()[0] != "glibc":
         return

@@ -1,4 +1,4 @@
-"""Source models that others trained: published weights, robust checkpoints and users' files."""
+"""Loads pre-trained weights: published ones, robust checkpoints and users' files."""
 
 import logging
 from collections.abc import Iterator
@@ -18,14 +18,14 @@ ROBUST_REPOSITORY = "madrylab/robust-imagenet-models"
 
 @dataclass(frozen=True)
 class Start:
-    """A checked backbone in the cache, and what the user should know of it."""
+    """The cached, validated backbone that a run starts from, and an optional note for the user."""
 
     file: Location
     note: str | None = None
 
 
 def origin_of(settings: RunSettings) -> str:
-    """Equal for settings that `ready_made` treats alike."""
+    """A key that is the same for all settings for which `ready_made` returns the same weights."""
     source = settings.source
     epsilon = source.epsilon if source.kind == "robust" else None
     weights = source.kind, source.weights, source.path, epsilon, source.normalisation
@@ -38,11 +38,11 @@ def ready_made(
     network_key: str | None = None,
     keep_default: bool = False,
 ) -> Start | None:
-    """What `settings` start from; None for random weights.
+    """Caches and returns the pre-trained weights that `settings` name, or None for random weights.
 
-    For a source that is pre-trained here, this is where the pre-training starts. `network_key`
-    stands for the code of a user's network. With `keep_default`, a file's config does not change
-    its normalisation.
+    For a source model that augtune pre-trains, these are the weights that pre-training starts from.
+    `network_key` is the hash of a custom network's code. With `keep_default`, a weights file's
+    config does not change its normalisation.
     """
     source, file = settings.source, None
     if source.kind == "none" or (source.kind == "pretrain" and not source.weights):
@@ -53,7 +53,7 @@ def ready_made(
             file /= _robust_name(settings)
         elif source.kind == "robust" and file.name != _robust_name(settings):
             raise InputError(
-                f"source.path is {file.name}, but model and source.epsilon ask for "
+                f"source.path is {file.name}, but model and source.epsilon require "
                 f"{_robust_name(settings)}. Give the folder that holds the checkpoints."
             )
         if not file.is_file():

@@ -36,7 +36,7 @@ def save_weights(state: Mapping[str, Tensor], target: Location) -> None:
 
 
 def starting_model(job: Job, classes: int, resources: Resources) -> Classifier:
-    """The job's network with its starting weights, and with its frozen stages frozen."""
+    """The job's network, with its initial weights loaded and the requested stages frozen."""
     torch.manual_seed(seed_of(job.seed, "weights"))
     model = model_for(job.settings, classes)
     if job.start:
@@ -48,7 +48,7 @@ def starting_model(job: Job, classes: int, resources: Resources) -> Classifier:
 def save_with_backbone(
     head: Mapping[str, Tensor], model: Classifier, key: str, folder: Location, run_id: str
 ) -> None:
-    """The run's file holds `head` and names the backbone, which is kept once under `key`."""
+    """Saves `head` in the run's file, with a reference to the backbone, stored once under `key`."""
     backbone = folder / "backbones" / f"{key}.safetensors"
     build_once(backbone, lambda draft: draft.write_bytes(serialised(model.backbone())))
     state = {**head, "backbone": torch.tensor(list(key.encode()))}
@@ -56,7 +56,7 @@ def save_with_backbone(
 
 
 def run_weights(folder: Location, run_id: str) -> dict[str, Tensor]:
-    """All that `load_trained` needs of a verdict's run."""
+    """The full state of a verdict's run, including a shared backbone, for `load_trained`."""
     state = load(weights_file(folder, run_id).read_bytes())
     if "backbone" in state:
         key = bytes(state.pop("backbone").tolist()).decode()
@@ -65,7 +65,7 @@ def run_weights(folder: Location, run_id: str) -> dict[str, Tensor]:
 
 
 def load_backbone(model: Classifier, name: str, file: Path) -> None:
-    """Fills all of `model` but its head from `file`, or says why the file does not fit."""
+    """Loads all of `model` except its head from `file`, or raises with the mismatches."""
     state = read_state_dict(file)
     wanted = {
         key.removeprefix("network."): value
@@ -86,10 +86,10 @@ def load_backbone(model: Classifier, name: str, file: Path) -> None:
             faults.append(f"{key} is not part of the network")
     if faults:
         raise InputError(
-            f"{file} does not fit {name}. Set `model` to the network that it was trained as:"
+            f"{file} does not fit {name}. Set `model` to the architecture of these weights:"
             + listing(faults, most=5)
         )
     model.network.load_state_dict({key: found[key] for key in wanted}, strict=False)
-    if prefix == "network.":  # One of ours, which carries its normalisation.
+    if prefix == "network.":  # Saved by augtune, so it includes its normalisation.
         own = {k: state[k] for k in ("mean", "std") if k in state and state[k].numel() == 3}
         model.load_state_dict({k: v.reshape(3, 1, 1) for k, v in own.items()}, strict=False)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from pipelines.errors import InputError, did_you_mean, listing
 from pipelines.factories import build_module, is_factory
 from pipelines.fields import Flat
-from pipelines.models.classifier import Classifier, Layer, Probed
+from pipelines.models.classifier import Classifier, Layer, LinearProbe
 from pipelines.settings import RunSettings
 
 SMALL_WIDTHS = (16, 32, 64, 128)
@@ -19,7 +19,7 @@ def build_model(
 ) -> Classifier:
     """A network for images of `size` pixels: random, or with the published `weights`."""
     if is_factory(name):
-        return _users(name, classes, arguments or {})
+        return _user_network(name, classes, arguments or {})
     if name == "small":
         return _small(classes)
     if name == "alexnet":
@@ -32,7 +32,7 @@ def model_for(settings: RunSettings, classes: int) -> Classifier:
 
 
 def shapes_in(state: Mapping[str, object]) -> dict[str, tuple[int, ...] | None]:
-    """None for a lazy layer's tensor, which gets its shape from the first batch."""
+    """Each tensor's shape. None for a lazy layer, which gets its shape from the first batch."""
     return {
         key: None if nn.parameter.is_lazy(value) else tuple(value.shape)
         for key, value in state.items()
@@ -43,26 +43,26 @@ def shapes_in(state: Mapping[str, object]) -> dict[str, tuple[int, ...] | None]:
 def shapes_of(
     settings: RunSettings, classes: int = 7, with_head: bool = True
 ) -> dict[str, tuple[int, ...] | None]:
-    """Of the network's weights, as it is built now."""
+    """The shapes of the network's weights, as the current code builds it."""
     model = model_for(settings, classes)
     return shapes_in(model.state_dict() if with_head else model.backbone())
 
 
 def load_trained(settings: RunSettings, classes: int, state: Mapping[str, Tensor]) -> nn.Module:
-    """A run's network, or its backbone and probe, from `evaluation_view` images to class scores."""
+    """Rebuilds a run's network, or its backbone and probe. It takes `evaluation_view` images."""
     model = model_for(settings, classes).placed(torch.device("cpu"))
     if not settings.procedure.has_linear_head:
         model.load_state_dict(state)
         return model.eval()
     model.load_state_dict(model.state_dict() | {key: state[key] for key in model.backbone()})
     layer, unit_length = model.layer_named(settings.probe.layer), settings.probe.unit_length
-    return Probed(model, layer, unit_length, state["probe.weight"], state["probe.bias"]).eval()
+    return LinearProbe(model, layer, unit_length, state["probe.weight"], state["probe.bias"]).eval()
 
 
 def _small(classes: int) -> Classifier:
     network = nn.Sequential()
     for stage, (into, out) in enumerate(zip((3, *SMALL_WIDTHS), SMALL_WIDTHS, strict=False), 1):
-        # Pooling before the normalisation leaves it a quarter of the values.
+        # Pooling first leaves batch normalisation a quarter of the values to process.
         pool = nn.MaxPool2d(2) if stage < len(SMALL_WIDTHS) else nn.Identity()
         convolution = nn.Conv2d(into, out, 3, padding=1, bias=False)
         layers = nn.Sequential(convolution, pool, nn.BatchNorm2d(out), nn.ReLU(inplace=True))
@@ -125,8 +125,11 @@ def _with_pools(stages: Mapping[str, Layer]) -> dict[str, Layer]:
     return {"avg": last, "max": Layer(last.module, "max", last.channels_last), **stages}
 
 
-def _users(name: str, classes: int, arguments: Flat) -> Classifier:
-    """Its head is its last layer with an output for each class. Its stages are its children."""
+def _user_network(name: str, classes: int, arguments: Flat) -> Classifier:
+    """Wraps a custom network.
+
+    Its head is the last layer with one output per class, and its stages are its child modules.
+    """
     network = build_module(name, classes, arguments=arguments)
     layers = [
         (key, m) for key, m in network.named_modules() if isinstance(m, nn.Linear | nn.Conv2d)
@@ -144,7 +147,7 @@ def _users(name: str, classes: int, arguments: Flat) -> Classifier:
 
 
 def check_model(settings: RunSettings) -> None:
-    """Raises what a run would raise. A built-in network is not even allocated."""
+    """Raises the errors that a run would hit. Built-in networks are checked on the meta device."""
     name, size = settings.model, settings.size
     with torch.device("cpu" if is_factory(name) else "meta"), torch.no_grad():
         model = model_for(settings, 7).eval()
@@ -155,8 +158,8 @@ def check_model(settings: RunSettings) -> None:
         try:
             scores = model(torch.zeros(2, 3, size, size))
         except NotImplementedError:
-            return  # A layer that needs real values; the first run will tell.
+            return  # A layer cannot run on the meta device; the first run will check it.
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"{name} cannot take an image_size of {size}: {error}") from None
     if getattr(scores, "shape", None) != (2, 7):
-        raise InputError(f"{name} should give a score for each image and class.")
+        raise InputError(f"{name} should return scores of shape (batch, classes).")

@@ -1,4 +1,4 @@
-"""A frozen network's features of an image store. One forward pass gives every layer's."""
+"""Extracts a frozen network's features for an image store: all layers in one forward pass."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -17,7 +17,7 @@ from pipelines.models.devices import autocast, device_for
 from pipelines.models.weights import starting_model
 from pipelines.models.zoo import shapes_in
 from pipelines.resources import Resources
-from pipelines.storage.cache import kept_on_node
+from pipelines.storage.cache import cached_on_node
 
 BATCH = 64
 
@@ -33,7 +33,7 @@ class Extractor:
         code = None
         if is_factory(settings.model):
             code = code_key(settings.model), shapes_in(self.model.backbone())
-        # The backbone's, whatever the images and the layer.
+        # Identifies the backbone, independently of the images and the layer.
         self.key = key_of(settings.model, settings.model_args, settings.size, weights, code)
 
     def widths(self) -> dict[str, int]:
@@ -42,7 +42,7 @@ class Extractor:
         return {layer: values.shape[1] for layer, values in first.items()}
 
     def features(self) -> np.ndarray:
-        """Float32 ``(N, D)``. The node keeps all layers', for the runs that probe another."""
+        """Float32 ``(N, D)``. The node caches all layers, for runs that probe another one."""
         view, layers = evaluation_view(self.job.settings), list(self.model.layers)
         rows = np.arange(len(self.images))
 
@@ -58,7 +58,7 @@ class Extractor:
             self.key, self.job.store.folder.name, type(view).__name__, self.images.device.type
         )
         size = 4 * len(rows) * sum(self.widths().values())
-        folder = kept_on_node(f"features-{key}", write, size, self.resources.node_cache_bytes)
+        folder = cached_on_node(f"features-{key}", write, size, self.resources.node_cache_bytes)
         return np.memmap(folder / self.layer, np.float32, "r").reshape(len(rows), -1)
 
     def augmented(self, rows: np.ndarray, copy: int) -> np.ndarray:

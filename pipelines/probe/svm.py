@@ -25,7 +25,7 @@ Block = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class Svm:
-    """Float32 weights ``(classes, D)``. A class that it never saw has a bias of minus infinity."""
+    """A fitted SVM, with float32 weights ``(classes, D)``. An unseen class has a bias of -inf."""
 
     weight: np.ndarray
     bias: np.ndarray
@@ -48,7 +48,7 @@ def fit_probe(
     settings: ProbeSettings,
     device: torch.device | str = "cpu",
 ) -> Svm:
-    """The first block is the training images, and each other an augmented copy of them."""
+    """Fits the SVM. The first block is the training images; the others are augmented copies."""
     c, accuracy, converged = settings.c, None, True
     if settings.folds:
         c, accuracy, converged = _cross_validated(blocks, labels, groups, classes, settings, device)
@@ -75,13 +75,13 @@ def _cross_validated(
             predicted = torch.addmm(bias, others, weight.T).argmax(1).cpu().numpy()
             accuracies.append((predicted == labels[held]).mean())
             converged &= is_solved
-        del matrix, others  # before the next fold's are made
+        del matrix, others  # Free them before the next fold allocates its own.
     means = np.reshape(accuracies, (-1, len(settings.grid))).mean(0)
     return settings.grid[means.argmax()], float(means.max()), converged
 
 
 def folds_of(labels: np.ndarray, groups: np.ndarray, count: int) -> list[tuple[np.ndarray, ...]]:
-    """By whole groups. A class of one group is cut into blocks of neighbouring files instead."""
+    """Folds that keep groups whole. A class with one group is cut into consecutive blocks instead."""
     units = groups * count
     for label in np.unique(labels):
         own = np.flatnonzero(labels == label)
@@ -110,7 +110,7 @@ def _dense(blocks: Sequence[Block], unit_length: bool, device: torch.device | st
 
 
 def _matrix(blocks: Sequence[Block], unit_length: bool) -> sparse.csr_matrix:
-    """Sparse, as liblinear holds it: most of a layer's values after a ReLU are zero."""
+    """The features as a sparse matrix, liblinear's own format. Most values after a ReLU are zero."""
     chunks = [sparse.csr_matrix(c) for block in blocks for c in _chunks(block, unit_length)]
     return sparse.vstack(chunks, "csr", np.float64)
 
@@ -125,7 +125,7 @@ def _fit(
         model.fit(matrix, labels)
     weight = np.zeros((classes, matrix.shape[1]), np.float32)
     bias = np.full(classes, -np.inf, np.float32)
-    sign = np.array([-1, 1]) if len(model.classes_) == 2 else np.ones(1)  # two share one boundary
+    sign = np.array([-1, 1]) if len(model.classes_) == 2 else np.ones(1)  # binary: one hyperplane
     weight[model.classes_], bias[model.classes_] = (
         sign[:, None] * model.coef_,
         sign * model.intercept_,

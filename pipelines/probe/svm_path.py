@@ -1,7 +1,7 @@
 """`LinearSVC`'s solutions along a grid of C, for cross-validation.
 
-liblinear takes one class and one C at a time, from nothing. Here all classes share each pass over
-the features, as a matrix product, and each C starts from the solution for the one before.
+liblinear solves each class and each C from scratch. Here all classes share each pass over the
+features, as a matrix product, and each C is warm-started from the previous solution.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,9 @@ import torch
 from scipy.optimize import OptimizeResult, minimize
 from torch import Tensor
 
-# The penalty makes the problem 1-strongly convex, so the gradient's length bounds the distance to
-# the solution. It must fall below this share of the weights' length, and the distance is far less.
+# The penalty makes the problem 1-strongly convex, so the gradient norm bounds the distance to the
+# optimum. It must fall below this fraction of the weights' norm; the actual distance is far
+# smaller.
 TOLERANCE = 0.3
 MAX_STEPS = 1000
 
@@ -20,7 +21,10 @@ MAX_STEPS = 1000
 def path(
     features: Tensor, labels: Tensor, classes: int, grid: Sequence[float]
 ) -> Iterator[tuple[Tensor, Tensor, bool]]:
-    """For each C: weights ``(classes, D)``, biases, and whether it converged. Centres `features`."""
+    """Yields weights ``(classes, D)``, biases and a convergence flag for each C.
+
+    Centres `features` in place.
+    """
     problem = _Problem(features, labels, classes)
     point = np.zeros(classes * (features.shape[1] + 1))
     for c in grid:
@@ -32,10 +36,11 @@ def path(
 
 
 class _Problem:
-    """The squared hinge, one class against the rest, with a penalised bias.
+    """One-vs-rest squared hinge loss, with a regularised bias.
 
-    Features that are never negative have a large mean, which would slow every step. So a point
-    holds each class's score at the mean in place of its bias. The solution is the same.
+    Non-negative features have a large mean, which would slow convergence. So the optimiser's
+    variables hold each class's score at the mean feature vector in place of its bias. The solution
+    is the same.
     """
 
     def __init__(self, features: Tensor, labels: Tensor, classes: int) -> None:
@@ -53,15 +58,17 @@ class _Problem:
         weight, bias = self.model(point)
         scores = torch.addmm((bias + weight @ self.mean)[:, None], weight, self.centred.T)
         slack = (1 - self.signs * scores).clamp_(min=0)
-        pull = -2 * c * self.signs * slack
-        by_bias = bias + pull.sum(1)
-        by_weight = weight + pull @ self.centred - bias[:, None] * self.mean
+        score_gradient = -2 * c * self.signs * slack
+        bias_gradient = bias + score_gradient.sum(1)
+        weight_gradient = weight + score_gradient @ self.centred - bias[:, None] * self.mean
         penalty = weight.double().square().sum() + bias.double().square().sum()
-        steepness = (
-            by_weight + by_bias[:, None] * self.mean
-        ).square().sum() + by_bias.square().sum()
-        self.is_solved = bool(steepness <= TOLERANCE**2 * penalty)
-        gradient = torch.column_stack([self.unit * by_bias, by_weight]).double().cpu().numpy()
+        squared_gradient_norm = (
+            weight_gradient + bias_gradient[:, None] * self.mean
+        ).square().sum() + bias_gradient.square().sum()
+        self.is_solved = bool(squared_gradient_norm <= TOLERANCE**2 * penalty)
+        gradient = (
+            torch.column_stack([self.unit * bias_gradient, weight_gradient]).double().cpu().numpy()
+        )
         return float(penalty / 2 + c * slack.double().square().sum()), gradient.ravel()
 
     def stop(self, intermediate_result: OptimizeResult) -> None:

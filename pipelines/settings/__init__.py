@@ -1,4 +1,4 @@
-"""Everything that shapes one run. Free of torch, so that reading a sweep or a record is quick."""
+"""The settings of one run. It avoids importing torch, so reading a sweep or a record is quick."""
 
 from pipelines.augment.kinds.prime import PrimeSettings
 from pipelines.settings.methods import METHODS, Method

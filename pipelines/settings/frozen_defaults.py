@@ -1,8 +1,8 @@
-"""The values that run ids are taken against. They are frozen: add entries, but never edit one.
+"""The reference values for computing run ids. They are frozen: add entries, but never edit one.
 
-A run's id omits each setting that has its value here, so that adding a setting changes no id. If
-ids followed today's defaults instead, changing a default would reuse results that are stale.
-A new setting that affects existing runs belongs here, with the value that keeps their behaviour.
+A run's id omits each setting that equals its value here, so adding a setting changes no id. If ids
+used the current defaults instead, changing a default would reuse stale results. Add a new setting
+here if it affects existing runs, with the value that keeps their behaviour.
 """
 
 from pipelines.fields import Flat

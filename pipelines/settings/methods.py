@@ -7,15 +7,16 @@ MethodName = Literal["finetune", "probe"]
 
 
 class Method:
-    """What the rest of augtune asks about a method. Its code is named here, and loaded by workers."""
+    """A method's properties. Its functions are given by name, so only workers import them."""
 
     # A function from a job, its dataset and its resources to the job's epochs and outcomes.
     runner: ClassVar[str]
-    # A function that times a little of such a job, for `augtune check`.
+    # A function that times a small sample of such a job, for `augtune check`.
     timer: ClassVar[str]
     # The sections of the settings that it reads.
     sections: ClassVar[tuple[str, ...]]
-    # If not, it has no epochs, and one job fits all of a dataset's splits on shared features.
+    # Whether it updates the network's weights. If not, it has no epochs, and one job fits all of a
+    # dataset's splits on shared features.
     trains_network: ClassVar[bool] = True
     # Whether its model is a backbone with a separate linear classifier on one layer.
     has_linear_head: ClassVar[bool] = False
@@ -23,7 +24,7 @@ class Method:
     gives_probabilities: ClassVar[bool] = True
 
     def augments(self, flat: Mapping[str, Any]) -> bool:
-        """Whether it sees augmented images. Only switches may decide that."""
+        """Whether it trains on augmented images. The answer may depend only on switches."""
         return True
 
 

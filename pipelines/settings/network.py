@@ -25,7 +25,7 @@ class NetworkRules(Rules):
         if "." in model and not is_factory(model):
             network = model.removeprefix("timm/").partition(".")[0]
             return (
-                f"model names the network alone: write model: {network} "
+                f"{model} includes a weights tag: write model: {network} "
                 f"and source: {{kind: published, weights: {model}}}"
             )
         return None

@@ -10,26 +10,26 @@ Channels = tuple[float, ...]
 
 @dataclass(frozen=True)
 class Normalisation:
-    """For the red, green and blue of pixels in [0, 1]."""
+    """Per-channel RGB statistics, for pixels in [0, 1]."""
 
     mean: Channels
     std: Channels
 
     @classmethod
     def of(cls, mean: object, std: object) -> Self:
-        """Each is three numbers or one for all channels, in a list or in text."""
+        """Parses `mean` and `std`: each is three numbers, or one for all, in a list or a string."""
         means, stds = _channels(mean), _channels(std)
         if min(stds) < 1e-4:
             raise ValueError("should have standard deviations above 0")
         return cls(means, stds)
 
     def is_close(self, other: "Normalisation") -> bool:
-        """Equal but for the rounding of a file in half precision."""
+        """Whether they are equal up to half-precision rounding."""
         pairs = zip(self.mean + self.std, other.mean + other.std, strict=True)
         return all(math.isclose(a, b, rel_tol=4e-3, abs_tol=1e-6) for a, b in pairs)
 
     def __str__(self) -> str:
-        """As `source.normalisation` takes it."""
+        """The text that `source.normalisation` accepts."""
         if name := next((name for name, known in NAMED.items() if known == self), None):
             return name
         return " / ".join(" ".join(f"{v:.8g}" for v in part) for part in (self.mean, self.std))
@@ -58,7 +58,7 @@ def parse_normalisation(text: str) -> Normalisation:
         )
     found = Normalisation.of(mean, std)
     if max(found.mean) > 1:
-        raise ValueError("should be for pixels from 0 to 1: divide the mean and deviation by 255")
+        raise ValueError("should be for pixels from 0 to 1: divide the mean and std by 255")
     return found
 
 
@@ -69,5 +69,5 @@ def _channels(given: object) -> Channels:
     except (TypeError, ValueError, OverflowError):
         numbers = ()
     if len(numbers) not in (1, 3) or not all(map(math.isfinite, numbers)):
-        raise ValueError("should have one or three numbers for the mean, and for the deviation")
+        raise ValueError("should have one or three numbers for the mean, and likewise for the std")
     return numbers * (3 // len(numbers))

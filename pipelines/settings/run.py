@@ -64,7 +64,7 @@ class RunSettings(Settings):
 
     @classmethod
     def from_recorded(cls, flat: Mapping[str, Value]) -> Self:
-        """From the settings in a record or an export, which lack those that had no effect."""
+        """Rebuilds settings from a record or an export, which omit those that had no effect."""
         return cls.from_flat(cls().flat() | _frozen_defaults() | dict(flat))
 
     def flat(self) -> Flat:
@@ -73,7 +73,7 @@ class RunSettings(Settings):
 
     @property
     def procedure(self) -> Method:
-        """The object behind the name in `method`."""
+        """The `Method` object that `method` names."""
         return METHODS[self.method]
 
     @property
@@ -92,11 +92,11 @@ class RunSettings(Settings):
 
     @property
     def factories(self) -> list[str]:
-        """The user's own code that a run calls."""
+        """The names of the user's factories that a run calls."""
         return [name for name in (self.model, self.transform) if name and is_factory(name)]
 
     def for_pretraining(self) -> "RunSettings":
-        """The run that makes this one's source model, on the source dataset."""
+        """The settings of the run that pre-trains this run's source model on the source dataset."""
         source = self.source
         shared = self.model_dump(
             include={"model", "model_args", "image_size", "store_size", "resize"}
@@ -116,7 +116,7 @@ class RunSettings(Settings):
         return {key: value for key, value in effective.items() if value != defaults.get(key, ...)}
 
     def effective(self) -> Flat:
-        """The settings that have an effect, by dotted name. Equal ones mean an equal run."""
+        """The settings that affect the run, by dotted name. Runs are equal if these are equal."""
         flat = self.flat()
         effective = {key: value for key, value in flat.items() if has_effect(key, flat)}
         if self.source.normalisation is None:  # The weights' file decides.
@@ -124,12 +124,12 @@ class RunSettings(Settings):
         return effective
 
     def conflict(self) -> str | None:
-        """Why these settings, each valid alone, cannot go together."""
+        """An error message if individually valid settings are incompatible, or else None."""
         flat = self.flat()
         return next(filter(None, (rules.conflict(flat) for rules in RULES)), None)
 
     def image_conflict(self) -> str | None:
-        """`conflict` for an export, which does not say where its source model came from."""
+        """Like `conflict`, but ignoring the source model, whose origin an export does not record."""
         without_source = {"kind": "none", "weights": None}
         return self.model_copy(
             update={"source": self.source.model_copy(update=without_source)}
@@ -137,13 +137,13 @@ class RunSettings(Settings):
 
 
 RULES = [
-    note
+    annotation
     for field in RunSettings.model_fields.values()
-    for note in field.metadata
-    if isinstance(note, Rules)
+    for annotation in field.metadata
+    if isinstance(annotation, Rules)
 ]
 AUGMENTATIONS = [rules for rules in RULES if isinstance(rules, Kind)]
-# The settings that turn others on and off, each before those that it governs.
+# The settings that turn other settings on and off. Each is listed before those it controls.
 SWITCHES = tuple(switch for rules in RULES for switch in rules.switches)
 
 
@@ -166,7 +166,7 @@ def is_built(key: str) -> bool:
 
 
 def turned_on_by(keys: Iterable[str]) -> Flat:
-    """Mentioning any setting of a kind of augmentation, such as PRIME, turns that kind on."""
+    """The settings implied by `keys`: any setting of PRIME, for example, turns PRIME on."""
     kinds = filter(None, map(augmentation_of, keys))
     return {key: value for kind in kinds for key, value in kind.on.items()}
 

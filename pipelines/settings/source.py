@@ -19,7 +19,7 @@ ROBUST_EPSILONS = (0, 0.01, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 3, 5)
 ROBUST_MODELS = ("resnet18", "resnet50")
 SOURCE_LOCATIONS = ("source.path", "source.data", "source.annotations", "source.hierarchy")
 
-# The kinds of source that a setting affects, where that is not `pretrain` alone.
+# The values of `source.kind` under which each setting has an effect. Unlisted ones need `pretrain`.
 _AFFECTED_KINDS = {
     "source.weights": ("published", "pretrain"),
     "source.path": ("file", "robust"),
@@ -29,7 +29,7 @@ _AFFECTED_KINDS = {
 
 
 def _normalisation(text: str) -> str:
-    """One spelling for each, so that equal settings are equal runs."""
+    """Converts to a canonical spelling, so that equivalent settings give the same run id."""
     return str(parse_normalisation(text))
 
 
@@ -78,9 +78,12 @@ class SourceRules(Rules):
     def conflict(self, flat: Mapping[str, Any]) -> str | None:
         model, kind, epsilon = flat["model"], flat["source.kind"], flat["source.epsilon"]
         if is_factory(model) and (kind == "published" or flat["source.weights"]):
-            return f"{model} has no published weights: load them in it, or give source.path"
+            return (
+                f"{model} has no published weights: load weights inside your factory, "
+                "or give source.path"
+            )
         if kind == "file" and not flat["source.path"]:
-            return "source.kind file needs source.path, the weights' file"
+            return "source.kind file needs source.path, the path of the weights file"
         if kind == "pretrain" and flat["source.format"] != "shapes" and not flat["source.data"]:
             return "source.kind pretrain needs source.data, the source dataset's folder"
         if kind == "robust" and model not in ROBUST_MODELS:

@@ -38,7 +38,7 @@ class TrainRules(Rules):
 
 
 def affects_training(key: str, flat: Mapping[str, Any], pretrained: bool) -> bool:
-    """For a setting under `train` or `source.train`."""
+    """Whether `key`, a setting under `train` or `source.train`, affects training."""
     section, _, name = key.rpartition(".")
     if name in ("patience", "divisor", "drops"):
         return flat[f"{section}.schedule"] == "plateau"

@@ -1,4 +1,4 @@
-"""The cache of what is built once, and each node's bounded copies of what it reads from afar."""
+"""The cache of build results, and each node's size-limited cache of remote files."""
 
 import os
 import tempfile
@@ -11,13 +11,13 @@ from pipelines.keys import key_of
 from pipelines.storage.files import lock_for, replacing
 from pipelines.storage.location import Location
 
-# The folders of a cache. Anything else in it is not ours. `node` is the bounded one.
+# The folders that augtune owns in a cache directory. Only `node` has a size limit.
 SECTIONS = ("stores", "sources", "annotations", "rendered", "node")
 DEFAULT_NODE_BYTES = 50 * 10**9
 # A file that was asked for this recently may not have been opened yet, so it is not evicted.
 _IN_USE_SECONDS = 10
-# A bucket cannot rename a folder, so this file, written last, says that the folder is whole.
-_WHOLE = ".whole"
+# A bucket cannot rename a folder atomically, so this file is written last to mark it complete.
+_COMPLETE_MARKER = ".whole"
 
 
 def default_cache() -> Location:
@@ -26,7 +26,7 @@ def default_cache() -> Location:
 
 
 def is_whole(target: Location) -> bool:
-    return target.is_file() or (target / _WHOLE if target.is_remote else target).exists()
+    return target.is_file() or (target / _COMPLETE_MARKER if target.is_remote else target).exists()
 
 
 @contextmanager
@@ -41,18 +41,18 @@ def writing(target: Location) -> Iterator[Path]:
         yield (draft := Path(folder, target.name))
         target.upload(draft)
         if draft.is_dir():
-            (target / _WHOLE).write_bytes(b"")
+            (target / _COMPLETE_MARKER).write_bytes(b"")
 
 
 def building(target: Location) -> AbstractContextManager[object]:
-    """Keeps other builders waiting. A bucket has no lock: there, two builders write the same."""
+    """Locks out other builders. A bucket has no lock, so builders there write the same content."""
     return nullcontext() if target.is_remote else lock_for(Path(target))
 
 
 def build_once(
     target: Location, build: Callable[[Path], object], is_intact: Callable[[], bool] = lambda: True
 ) -> Location:
-    """Has `build` write `target` unless it exists, even when several processes ask at once.
+    """Calls `build` to write `target` unless it exists. Safe for concurrent processes.
 
     A folder that exists is built again if `is_intact` finds that it has lost a file.
     """
@@ -61,23 +61,31 @@ def build_once(
             if is_whole(target):
                 if is_intact():
                     return target
-                (target / _WHOLE if target.is_remote else target).remove()
+                (target / _COMPLETE_MARKER if target.is_remote else target).remove()
             with writing(target) as draft:
                 build(draft)
     return target
 
 
 def local_path(file: Location, limit: int | None = None) -> Path:
-    """A path to open at once. With a `limit`, a file on a shared folder is copied too."""
+    """A local path for `file`, to be opened promptly, since a cached copy can be evicted.
+
+    A remote file is copied to the node. With a `limit`, so is a file in a shared folder.
+    """
     if not file.is_remote and limit is None:
         return Path(file)
     state = file.state()
     name = key_of(file.uri, state) + file.suffix
-    return kept_on_node(name, file.download, state.size, limit)
+    return cached_on_node(name, file.download, state.size, limit)
 
 
-def kept_on_node(name: str, build: Callable[[Path], object], size: int, limit: int | None) -> Path:
-    """A file or folder of about `size` bytes. The least recently used ones make room for it."""
+def cached_on_node(
+    name: str, build: Callable[[Path], object], size: int, limit: int | None
+) -> Path:
+    """Builds a file or folder of about `size` bytes in the node's cache, unless it is there.
+
+    The least recently used entries are evicted to make room.
+    """
     target = _node_folder() / name
 
     def make(draft: Path) -> None:
@@ -99,7 +107,7 @@ def _evict(room: int) -> None:
     for path in _node_folder().iterdir():
         with suppress(FileNotFoundError):
             used = path.stat().st_mtime
-            # A hidden one is a lock, or a draft that is being written or that a kill left behind.
+            # A hidden entry is a lock, or a draft in progress or left by a killed process.
             if not path.name.startswith(".") or time.time() - used > 24 * 3600:
                 kept.append((used, Location(path).size(), path))
     total = sum(size for _, size, _ in kept)

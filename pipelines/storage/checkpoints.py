@@ -12,13 +12,13 @@ from pipelines.storage.location import Location
 
 
 class Checkpoint:
-    """Its content is tensors and plain Python values. It is written at most every `seconds`."""
+    """A checkpoint of tensors and plain Python values, written at most once every `seconds`."""
 
     def __init__(self, file: Location, seconds: float) -> None:
         self.file, self.seconds, self.saved_at = file, seconds, time.monotonic()
 
     def read(self) -> dict[str, Any]:
-        """Empty if there is none."""
+        """The saved content, or an empty dict if there is no checkpoint."""
         if not self.file.exists():
             return {}
         return torch.load(io.BytesIO(self.file.read_bytes()), "cpu", weights_only=True)

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and locks, on this machine."""
+"""Atomic writes and file locks on the local filesystem."""
 
 import os
 import shutil

@@ -26,14 +26,14 @@ T = TypeVar("T")
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
 _SCHEMES = {"s3": "s3", "gs": "gs", "gcs": "gs"}
-# A bucket that has answered once is given this long to come back. Any other gets one attempt.
+# How long to retry a bucket that has responded before. One that never has gets one attempt.
 OUTAGE_SECONDS = 300
-# Within one attempt, Google's client retries by itself: for 15 minutes, unless it is told.
+# Google's client also retries within each attempt, for 15 minutes by default. This limits that.
 GCS_ATTEMPT_SECONDS = 5
-_LASTING = re.compile("ACCESS_DENIED|NO_SUCH_BUCKET|PERMISSION_DENIED|Not a regular file")
-_LASTING_CODES = (errno.ENOENT, errno.EACCES, errno.EINVAL, errno.ENOSPC, errno.EDQUOT)
+_PERMANENT_ERRORS = re.compile("ACCESS_DENIED|NO_SUCH_BUCKET|PERMISSION_DENIED|Not a regular file")
+_PERMANENT_CODES = (errno.ENOENT, errno.EACCES, errno.EINVAL, errno.ENOSPC, errno.EDQUOT)
 _CHUNK_BYTES, _UPLOAD_THREADS = 2**25, 8
-_answered: set[str] = set()
+_reached_buckets: set[str] = set()
 
 
 class Entry(NamedTuple):
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 
 
 class State(NamedTuple):
-    """Differs after any edit. The change time also catches one that restored the modified time."""
+    """Changes with any edit. `changed_ns` (ctime) catches edits that restore the mtime."""
 
     size: int
     modified_ns: int
@@ -56,14 +56,14 @@ def is_remote(location: str) -> bool:
 
 @dataclass(frozen=True, order=True, init=False)
 class Location:
-    """An absolute path or a URI. A file that is written appears whole or not at all."""
+    """An absolute path or a URI. Files are written atomically."""
 
     uri: str
 
     def __init__(self, location: "str | os.PathLike[str]") -> None:
         text = location.uri if isinstance(location, Location) else os.fspath(location)
         match = _URI.match(text)
-        uri = _checked(*match.groups()) if match else str(Path(text).expanduser().absolute())
+        uri = _validated_uri(*match.groups()) if match else str(Path(text).expanduser().absolute())
         object.__setattr__(self, "uri", uri)
 
     def __str__(self) -> str:
@@ -115,7 +115,7 @@ class Location:
         return next(states_of([self.uri]))
 
     def entries(self) -> list[Entry]:
-        """What is directly in this folder, in no order. Nothing if there is no such folder."""
+        """This folder's direct children, unordered. Empty if the folder does not exist."""
         if self.is_remote:
             kinds: dict[str, bool] = {}
             # On GCS, pyarrow lists a folder only if it has a marker object, which most tools do
@@ -131,11 +131,11 @@ class Location:
             return []
 
     def file_sizes(self) -> dict[str, int]:
-        """The bytes of every file at any depth, by its path from this folder."""
+        """The size in bytes of every file at any depth, by its path relative to this folder."""
         return {self._relative(i): i.size for i in self._listing(recursive=True) if i.is_file}
 
     def size(self) -> int:
-        """The bytes of this file, or of every file in this folder."""
+        """The size in bytes of this file, or the total of the files in this folder."""
         infos = [self._info()] if self.is_file() else self._listing(recursive=True)
         return sum(info.size for info in infos if info.is_file)
 
@@ -170,7 +170,7 @@ class Location:
                 shutil.copyfile(self, draft)
 
     def remove(self) -> None:
-        """A file or a whole folder, if it is there."""
+        """Deletes this file or whole folder, if it exists."""
         try:
             if self.is_dir():
                 self._call(lambda system, path: system.delete_dir(path))
@@ -200,7 +200,8 @@ class Location:
             del unsent[name]
 
         def send_all(system: fs.FileSystem, path: str) -> None:
-            # In other threads, as Ctrl-C would close a stream early, and so store part of a file.
+            # Upload from other threads: Ctrl-C in this one would close a stream and store a partial
+            # file.
             with ThreadPoolExecutor(_UPLOAD_THREADS) as threads:
                 list(threads.map(partial(send, system, path), list(unsent)))
 
@@ -211,10 +212,12 @@ class Location:
             return action(fs.LocalFileSystem(), self.uri)
         scheme, _, path = self.uri.partition("://")
         root = f"{scheme}://{path.partition('/')[0]}"
-        # From the first failure, since a long transfer may have used up the time before it.
+        # The outage is timed from the first failure, because a long transfer may precede it.
         outage_start = cache(time.monotonic)
         retrying = Retrying(
-            retry=retry_if_exception(lambda error: root in _answered and _may_pass(error)),
+            retry=retry_if_exception(
+                lambda error: root in _reached_buckets and _is_transient(error)
+            ),
             stop=lambda _: outage_start() + OUTAGE_SECONDS <= time.monotonic(),
             wait=wait_exponential(0.4, max=5),
             reraise=True,
@@ -225,12 +228,12 @@ class Location:
             raise _missing(self.uri) from None
         except (OSError, pa.ArrowException) as error:
             raise OSError(getattr(error, "errno", None), str(error), self.uri) from None
-        _answered.add(root)
+        _reached_buckets.add(root)
         return answer
 
 
 def read_bytes(location: str) -> bytes:
-    """For a manifest's paths, which are already absolute, and whose files do not change."""
+    """Fast read for a manifest's paths, which are already absolute and whose files do not change."""
     if not is_remote(location):
         with open(location, "rb") as file:  # noqa: PTH123 (a Path costs as much as a small read)
             return file.read()
@@ -243,7 +246,7 @@ def read_bytes(location: str) -> bytes:
 
 
 def states_of(locations: list[str], listed: dict[str, State] | None = None) -> Iterator[State]:
-    """With `listed`, which calls may share, a remote folder is asked once for all its files."""
+    """Each file's state. With `listed`, a cache shared by calls, a remote folder is listed once."""
     for location in locations:
         if not is_remote(location):
             stat = os.stat(location)  # noqa: PTH116 (a Path per file would triple the time)
@@ -264,14 +267,14 @@ def _missing(location: str) -> FileNotFoundError:
     return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), location)
 
 
-def _checked(scheme: str, bucket: str, path: str) -> str:
+def _validated_uri(scheme: str, bucket: str, path: str) -> str:
     if scheme.lower() not in _SCHEMES:
         raise InputError(f"{scheme}:// is not supported. Give a path, s3://... or gs://...")
     # A secret key may hold a slash, which leaves only its start, after a colon, in the bucket.
     if not re.fullmatch(r"[\w.-]+", bucket) or re.search(r"\?\w+=", path):
         raise InputError(
-            f"A location on {scheme}:// takes a bucket and a path alone. Give credentials and "
-            "options through the environment, as in AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL."
+            f"A location on {scheme}:// may contain only a bucket and a path. Give credentials "
+            "and options through the environment, as in AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL."
         )
     return (
         f"{_SCHEMES[scheme.lower()]}://{bucket}{posixpath.normpath('/' + path.lstrip('/'))}".rstrip(
@@ -280,13 +283,13 @@ def _checked(scheme: str, bucket: str, path: str) -> str:
     )
 
 
-def _may_pass(error: BaseException) -> bool:
-    # pyarrow gives some of GCS's passing errors, such as a spent quota, types of its own.
+def _is_transient(error: BaseException) -> bool:
+    # pyarrow gives some of GCS's transient errors, such as an exceeded quota, its own types.
     return (
         isinstance(error, OSError | pa.ArrowException)
         and not isinstance(error, pa.ArrowInvalid)
-        and getattr(error, "errno", None) not in _LASTING_CODES
-        and not _LASTING.search(str(error))
+        and getattr(error, "errno", None) not in _PERMANENT_CODES
+        and not _PERMANENT_ERRORS.search(str(error))
     )
 
 
@@ -313,17 +316,20 @@ def _gcs(emulator: str | None) -> fs.FileSystem:
 
 
 def _mapped(file: Path) -> pa.Buffer:
-    """pyarrow cannot abandon an upload, so a read that failed half-way would store half a file."""
+    """Memory-maps a file. pyarrow cannot abort an upload, so a failed read would store part of it."""
     with pa.memory_map(str(file)) as content:
         return content.read_buffer()
 
 
 def _write(system: fs.FileSystem, path: str, content: pa.Buffer) -> None:
-    """A bucket stores the file when the stream closes, and `fs.copy_files` drops an error there."""
+    """Uploads `content`.
+
+    A bucket stores the file when the stream closes, and `fs.copy_files` would ignore an error then.
+    """
     with system.open_output_stream(path, compression=None) as stream:
         for start in range(0, content.size, _CHUNK_BYTES):
             if start and system.type_name == "s3":
-                stream.flush()  # Or the parts that wait to be sent would fill the memory.
+                stream.flush()  # Otherwise the queued parts would fill the memory.
             stream.write(content[start : start + _CHUNK_BYTES])
 
 
@@ -339,7 +345,8 @@ def _receive(target: BinaryIO, system: fs.FileSystem, path: str) -> None:
     with _open(system, path) as file:
         shutil.copyfileobj(file, target, _CHUNK_BYTES)
         if system.type_name == "s3":
-            # It is asked for the size and for each chunk separately, and the file may be replaced.
+            # The size and each chunk are separate requests, and the file may be replaced between
+            # them.
             with _open(system, path) as now:
                 if (target.tell(), file.metadata()) != (now.size(), now.metadata()):
                     raise OSError(errno.EIO, "the file changed while it was being read")

@@ -39,7 +39,7 @@ class PrimeKind(Kind):
     switches = ("prime.depth",)
     off = {"prime.depth": 0}
     on = {"prime.depth": PrimeSettings().depth}
-    # The paper's Figures 1 and 2.
+    # The values shown in Figures 1 and 2 of the filling-level paper.
     preview_values = {
         "prime.spatial_cutoff": (2, 5, 10, 20, 40, 100, 300),
         "prime.colour_cutoff": (2, 5, 10, 20, 40, 100, 300),

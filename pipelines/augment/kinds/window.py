@@ -1,4 +1,4 @@
-"""The window that is cut from the stored image (zoomed, cropped or whole), and its flip."""
+"""Settings for the region taken from the stored image (zoom, crop or all) and for flipping."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
@@ -25,7 +25,7 @@ def zoom_conflict(name: str, flat: Mapping[str, Any]) -> str | None:
 
 
 class WindowKind(Kind):
-    """It comes first, since it brings the stored image to `image_size` even when it is off."""
+    """Applied first, because it resizes the stored image to `image_size` even when zoom is off."""
 
     names = ("zoom.", "train.flip", "train.crop")
     off = {"zoom.min": 1.0, "zoom.max": 1.0}

@@ -1,4 +1,4 @@
-"""Boxes on photos, as ImageNet, Pascal VOC, COCO and YOLO store them."""
+"""Reads bounding boxes in the ImageNet, Pascal VOC, COCO and YOLO formats."""
 
 from pipelines.datasets.annotations.boxes import read_boxes
 from pipelines.datasets.annotations.crops import crops_of

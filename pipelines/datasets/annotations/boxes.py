@@ -1,4 +1,4 @@
-"""Finds a folder's annotations, and reads them once into a manifest of sound boxes."""
+"""Finds a folder's annotations and reads them into a cached manifest of valid boxes."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from pipelines.keys import key_of
 from pipelines.storage import Location, states_of
 from pipelines.storage.cache import build_once
 
-# Raise this when a reader gives other boxes, so that no older reading is reused.
+# Increase this when a reader's output changes, so that older cached manifests are not reused.
 VERSION = 1
 READERS = {"imagenet": read_voc, "voc": read_voc, "coco": read_coco, "yolo": read_yolo}
 # Kaggle's ImageNet also annotates its validation images, which are not for training.
@@ -30,15 +30,18 @@ _NOT_TRAINING = re.compile("/CLS-LOC/(val|test)/")
 def read_boxes(
     data: Location, annotations: Location | None, format: str, cache: Location
 ) -> tuple[pa.Table, list[str]] | None:
-    """A row per box, and notes on those dropped. None where `auto` finds no annotations."""
+    """A table with a row per box, and notes on the boxes that were dropped.
+
+    Returns None if `format` is `auto` and there are no annotations.
+    """
     everything = [file for file in files_under(data) if not _NOT_TRAINING.search(file)]
     images = [file for file in everything if is_image(file)]
     photos = Photos(images, data.uri)
-    offered = everything
+    candidates = everything
     if annotations:
-        offered = [annotations.uri] if annotations.is_file() else list(files_under(annotations))
-        offered += [file for file in everything if file.lower().endswith(NAME_FILES)]
-    found = _by_format(offered, photos, format)
+        candidates = [annotations.uri] if annotations.is_file() else list(files_under(annotations))
+        candidates += [file for file in everything if file.lower().endswith(NAME_FILES)]
+    found = _by_format(candidates, photos, format)
     if len(found) > 1:
         raise InputError(f"{data} holds {' and '.join(found)} boxes. Choose with source.format.")
     if not found and (format != "auto" or annotations):
@@ -49,7 +52,7 @@ def read_boxes(
     key = key_of(VERSION, format, images, files, list(states_of(files, {})))
 
     def write(draft: Path) -> None:
-        pq.write_table(_sound(READERS[format](files, photos), data), draft)
+        pq.write_table(_cleaned_manifest(READERS[format](files, photos), data), draft)
 
     file = build_once(cache / "annotations" / f"{key}.parquet", write)
     table = pq.read_table(pa.BufferReader(file.read_bytes()))
@@ -62,17 +65,17 @@ def _by_format(files: list[str], photos: Photos, format: str) -> dict[str, list[
         return [file for file in files if file.lower().endswith(ends)]
 
     xml, texts = ending(".xml"), [f for f in ending(".txt") if stem_of(f) in photos.by_stem]
-    offered = {"imagenet": xml, "voc": xml, "coco": ending(".json")}
-    offered["yolo"] = texts and texts + ending(*NAME_FILES)
+    candidates = {"imagenet": xml, "voc": xml, "coco": ending(".json")}
+    candidates["yolo"] = texts and texts + ending(*NAME_FILES)
     if format == "auto":
         named = re.compile("instances|annotation|coco", re.IGNORECASE)
-        coco = [file for file in offered["coco"] if named.search("/".join(file.split("/")[-2:]))]
-        offered = {"voc": xml, "coco": coco, "yolo": offered["yolo"]}
-    return {name: own for name, own in offered.items() if own and format in (name, "auto")}
+        coco = [file for file in candidates["coco"] if named.search("/".join(file.split("/")[-2:]))]
+        candidates = {"voc": xml, "coco": coco, "yolo": candidates["yolo"]}
+    return {name: own for name, own in candidates.items() if own and format in (name, "auto")}
 
 
-def _sound(annotations: Iterable[Annotation], data: Location) -> pa.Table:
-    """Ordered and clamped, by photo, so that every format gives the same rows."""
+def _cleaned_manifest(annotations: Iterable[Annotation], data: Location) -> pa.Table:
+    """Clamps boxes to the image and sorts them by photo, so every format gives the same rows."""
     kept, dropped = [], Counter[str]()
     for path, label, (left, top, right, bottom), frame in annotations:
         width, height = frame or (float("inf"),) * 2

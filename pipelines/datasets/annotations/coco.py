@@ -1,4 +1,4 @@
-"""COCO's JSON, one file for all the photos."""
+"""Reads COCO annotations: one JSON file for all the photos."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,9 @@ def read_coco(files: Sequence[str], photos: Photos) -> Iterator[Annotation]:
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{files[0]} is not a COCO annotation file: {error}") from None
     except KeyError as error:
-        raise InputError(f"{files[0]} is not a whole COCO annotation file: no {error}.") from None
+        raise InputError(
+            f"{files[0]} is not a complete COCO annotation file: it has no {error}."
+        ) from None
 
 
 def _annotations(file: str, photos: Photos) -> Iterator[Annotation]:

@@ -1,4 +1,4 @@
-"""The robot paper's three source datasets, from one table of boxes."""
+"""Builds the robot paper's three pre-training datasets from one table of boxes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,7 +14,11 @@ from pipelines.storage import Location
 
 
 def crops_of(boxes: pa.Table, variant: str, hierarchy: Location | None) -> pa.Table:
-    """`dirty` is every box, `clean` drops the ancestors' classes, `baseline` is clean's photos."""
+    """The examples of one variant.
+
+    `dirty` keeps every box. `clean` drops the classes that are ancestors of other classes in
+    `hierarchy`. `baseline` is the uncropped photos of `clean`.
+    """
     if variant == "dirty":
         return boxes
     if hierarchy:
@@ -24,23 +28,23 @@ def crops_of(boxes: pa.Table, variant: str, hierarchy: Location | None) -> pa.Ta
 
 
 def ancestors(classes: Iterable[str], hierarchy: Location) -> set[str]:
-    """Everything above any of `classes`, in a file with a `parent child` edge on each line."""
+    """All ancestors of `classes`. Each line of `hierarchy` is a `parent child` edge."""
     parents = defaultdict(list)
     for number, line in enumerate(read_limited(hierarchy).splitlines(), 1):
         if len(edge := line.split()) == 2:
             parents[edge[1]].append(edge[0])
         elif edge:
             raise InputError(f"{hierarchy}, line {number} should be: parent child.")
-    found, open_ends = set[str](), list(classes)
-    while open_ends:
-        above = set(parents[open_ends.pop()]) - found
+    found, to_visit = set[str](), list(classes)
+    while to_visit:
+        above = set(parents[to_visit.pop()]) - found
         found |= above
-        open_ends += above
+        to_visit += above
     return found
 
 
 def _whole_photos(boxes: pa.Table) -> pa.Table:
-    """A photo with boxes of several classes takes its largest one's."""
+    """One uncropped example per photo, labelled with the class of its largest box."""
     left, top, right, bottom = pc.list_flatten(boxes["box"]).to_numpy().reshape(-1, 4).T
     photos = boxes["path"].combine_chunks().dictionary_encode().indices.to_numpy()
     order = np.lexsort(((left - right) * (bottom - top), photos))

@@ -1,4 +1,4 @@
-"""What the formats share: a box as read, and the photo that an annotation speaks of."""
+"""Shared by the annotation formats: a parsed box, and the lookup of its photo."""
 
 import math
 import posixpath
@@ -10,12 +10,15 @@ from pipelines.datasets.listing import as_name
 from pipelines.errors import InputError, listing
 from pipelines.images.decode import Box
 
-# Where a dataset has one of these, its other images are masks and previews.
+# If a dataset has one of these folders, the images outside it are masks and previews.
 _PHOTO_FOLDERS = ("/jpegimages/", "/images/")
 
 
 class Annotation(NamedTuple):
-    """`path` is None without a photo. `frame` is the size that the box assumes, where given."""
+    """One box. `path` is None if its photo is missing.
+
+    `frame` is the image size that the coordinates refer to, if the annotation gives it.
+    """
 
     path: str | None
     label: str
@@ -31,14 +34,20 @@ class Photos:
             self.by_stem[stem_of(path)].append(path)
 
     def find(self, name: str, beside: str = "") -> str | None:
-        """By its stem. Of several, the one that shares most names with `name` and `beside`."""
+        """Finds a photo by its file stem.
+
+        If several match, picks the one that shares the most path components with `name` and with
+        `beside`, the path of the annotation file.
+        """
         found = self.by_stem.get(stem_of(name), [])
         if len(found) < 2:
             return found[0] if found else None
         parts = set(f"{beside}/{name}".replace("\\", "/").split("/"))
         shared = [len(parts.intersection(path.split("/"))) for path in found]
         if shared.count(max(shared)) > 1:
-            raise InputError(f"{beside or name} fits several photos. Keep one:{listing(found)}")
+            raise InputError(
+                f"{beside or name} matches several photos. Keep only one:{listing(found)}"
+            )
         return found[shared.index(max(shared))]
 
 
@@ -47,7 +56,7 @@ def stem_of(path: str) -> str:
 
 
 def numbers(values: Sequence[object], where: str) -> list[float]:
-    """Tools in some locales write a decimal comma."""
+    """Parses finite floats. Accepts a decimal comma, which tools in some locales write."""
     try:
         found = [float(v.replace(",", ".") if isinstance(v, str) else v) for v in values]  # type: ignore[arg-type]
     except (TypeError, ValueError):
@@ -58,6 +67,6 @@ def numbers(values: Sequence[object], where: str) -> list[float]:
 
 
 def frame_of(width: object, height: object, where: str) -> tuple[float, float] | None:
-    """Some tools write no size, or 0 by 0."""
+    """The annotated image size, or None: some tools write no size, or 0 by 0."""
     sides = numbers([width or 0, height or 0], where)
     return (sides[0], sides[1]) if min(sides) > 0 else None

@@ -1,4 +1,4 @@
-"""Pascal VOC's XML, a file for each photo, which ImageNet uses too."""
+"""Reads Pascal VOC annotations, which ImageNet also uses: one XML file per photo."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ WNID = re.compile(r"n[0-9]{8}")
 def read_voc(files: Sequence[str], photos: Photos) -> Iterator[Annotation]:
     for file in files:
         root, folder = _parsed(file), file.split("/")[-2]
-        # ImageNet's `filename` may be "%s", so the XML file's own name goes first.
+        # ImageNet's `filename` may be "%s", so the XML file's own name is tried first.
         path = photos.find(file) or photos.find(root.findtext("filename", "").strip(), file)
         frame = frame_of(root.findtext("size/width"), root.findtext("size/height"), file)
         for thing in root.iterfind("object"):
@@ -39,4 +39,4 @@ def _parsed(file: str) -> ElementTree.Element:
     try:
         return ElementTree.fromstring(content.lstrip())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise InputError(f"{file} is not valid XML: {error}. Mend or remove it.") from None
+        raise InputError(f"{file} is not valid XML: {error}. Fix or remove it.") from None

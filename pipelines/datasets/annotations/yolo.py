@@ -1,4 +1,7 @@
-"""YOLO's text, a file for each photo: a class number, then a centre and a size in fractions."""
+"""Reads YOLO annotations: one text file per photo.
+
+Each line has a class number, then the box's centre and size as fractions of the image.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -26,12 +29,14 @@ def read_yolo(files: Sequence[str], photos: Photos) -> Iterator[Annotation]:
             if len(values) in (4, 5):  # The fifth is a confidence.
                 x, y, width, height = values[:4]
                 box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-            elif len(values) >= 6 and len(values) % 2 == 0:  # an outline
+            elif len(values) >= 6 and len(values) % 2 == 0:  # a polygon
                 box = min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
             else:
                 raise InputError(f"{where} should be: class x y width height.")
             if max(box) > 2:
-                raise InputError(f"{where} is in pixels, but YOLO's boxes are fractions.")
+                raise InputError(
+                    f"{where} is in pixels, but YOLO boxes are fractions of the image size."
+                )
             if names and f"{kind:g}" not in names:
                 raise InputError(f"{where}: class {kind:g} is not among the {len(names)} names.")
             yield Annotation(path, names.get(f"{kind:g}", f"{kind:g}"), box, (1.0, 1.0))

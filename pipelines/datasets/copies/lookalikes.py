@@ -1,8 +1,9 @@
-"""Finds pictures that look like a training picture, and tells copies from separate photos.
+"""Finds near-duplicates of training images, and distinguishes copies from separate photos.
 
-Two frames of a fixed camera can be closer than a photo is to its own JPEG, so no distance tells
-them apart. But a frame is about as close to every other frame, wherever they show the background,
-while a copy is much closer to its original than to anything else, all over the picture.
+Two frames from a fixed camera can be closer than a photo is to its own re-encoded JPEG, so no
+distance threshold separates the two cases. But a frame is about equally close to every other frame
+wherever they show the background, while a copy is much closer to its original than to any other
+image, across the whole picture.
 """
 
 from functools import cache, lru_cache
@@ -13,28 +14,30 @@ from PIL import Image
 
 from pipelines.images.store import ImageStore
 
-# Two pictures look alike if they are this close at 4 px and then at 24 px, as root mean squares of
-# 255, and if the difference is also this small a part of the picture's own contrast. The parts of
-# sweeps that version 0.1.0 recorded depend on these five values.
+# Two images look alike if their RMS difference (on a 0 to 255 scale) is within SKETCH_DISTANCE at 4
+# px, within DISTANCE at 24 px, and within CONTRAST_SHARE of the image's own contrast. The splits of
+# sweeps recorded by version 0.1.0 depend on these five values.
 SKETCH_DISTANCE, DISTANCE, CONTRAST_SHARE = 1.5, 3.0, 0.06
 _SIDE, _NEIGHBOURS = 24, 3
 
 # A look-alike is compared with this many training pictures, in a grid of small tiles.
 _COMPARED, _GRID, _TILE = 12, 16, 4
-# A tile's rival is its third closest match in the other pictures: train may repeat the original.
-_RIVAL_RANK = 3
-# A tile points to the original if its squared error is under this part of the rival's. A copy has
-# such tiles in most of the places where the pictures differ, and in a good part of the whole.
+# A tile's reference error is that of its third closest match among the other images. The closest is
+# not used, because the training set may contain the original more than once.
+_REFERENCE_RANK = 3
+# A tile matches the original if its squared error is below this fraction of the reference error. In
+# a copy, most of the tiles where the images differ match, and so does a good share of all tiles.
 ERROR_SHARE, SHARE_OF_DIFFERING_TILES, SHARE_OF_ALL_TILES = 0.7, 0.5, 0.2
-# In the reduced picture, resizing or compressing leaves less than this squared error in a plain tile.
+# In the downscaled image, resizing or compression leaves less than this squared error in a plain
+# tile.
 VISIBLE_ERROR = 16.0
-# Less than one pixel of a tile that is one level off, and more than float32 rounds to.
+# Below the error of a tile with one pixel off by one level, and above float32 rounding error.
 _NO_ERROR = 1e-4
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Lookalikes:
-    """Compares the pictures of a store. Its pixels are read only if two sketches are close."""
+    """Compares the images of a store. Pixels are read only if two sketches (thumbnails) are close."""
 
     def __init__(self, store: ImageStore, labels: np.ndarray) -> None:
         self._sketches, self._labels = store.sketches(), labels
@@ -42,17 +45,18 @@ class Lookalikes:
         self._views = lru_cache(2048)(self._read_views)
 
     def find(self, rows: np.ndarray, trained: np.ndarray) -> dict[int, int]:
-        """Each of `rows` that looks like one of `trained`, with that one.
+        """Maps each of `rows` that looks like a row of `trained` to that row.
 
-        Within a class: where two classes look alike, the difference is the task.
+        Only images of the same class are compared: if two classes look alike, their small
+        difference is what the classifier has to learn.
         """
 
         def points(among: np.ndarray) -> np.ndarray:
             return np.column_stack([self._sketches[among], 1000 * self._labels[among]])
 
-        reach = SKETCH_DISTANCE * np.sqrt(self._sketches.shape[1])
+        radius = SKETCH_DISTANCE * np.sqrt(self._sketches.shape[1])
         distances, nearest = _tree(points(trained)).query(
-            points(rows), _NEIGHBOURS, distance_upper_bound=reach
+            points(rows), _NEIGHBOURS, distance_upper_bound=radius
         )
         found: dict[int, int] = {}
         for at, rank in zip(*np.nonzero(np.isfinite(distances)), strict=True):
@@ -62,7 +66,7 @@ class Lookalikes:
         return found
 
     def confirm(self, alike: dict[int, int], trained: np.ndarray) -> dict[int, int]:
-        """Those that `find` gave which are clearly copies, each with its original."""
+        """Keeps the results of `find` that are clearly copies, and maps each to its original."""
         if not alike:
             return {}
         sketches = self._sketches[list(alike)]
@@ -81,17 +85,20 @@ class Lookalikes:
     def _original_of(self, row: int, others: np.ndarray) -> int | None:
         same_class = self._labels[others] == self._labels[row]
         views = np.stack([self._views(other) for other in others.tolist()], 1)
-        # A variance, so that a change of brightness between frames counts for nothing.
+        # The variance of the difference ignores a uniform change of brightness between frames.
         reduced, full = (views - self._views(row)[:, None]).var(3)
         for errors in (reduced, full):
             best = int(np.where(same_class, errors.mean(1), np.inf).argmin())
-            if _stands_out(errors, best) and not _differs_somewhere(reduced, best):
+            if _is_clear_best_match(errors, best) and not _has_local_difference(reduced, best):
                 return int(others[best])
         return None
 
     def _read_views(self, row: int) -> np.ndarray:
-        """``(2, tiles, pixels)``: the reduced picture, whose shapes survive resizing, and a sample
-        of the full one, which holds the sensor's noise."""
+        """Two tilings of an image, as ``(2, tiles, pixels)``.
+
+        The first is of the downscaled image, whose shapes survive resizing. The second samples the
+        full-size image, which keeps the sensor noise.
+        """
         return np.stack([_tiles(self._resized(row, _GRID * _TILE)), _tiles(self._pixels()[row])])
 
     def _resized(self, row: int, side: int) -> np.ndarray:
@@ -114,21 +121,26 @@ def _tiles(picture: np.ndarray) -> np.ndarray:
     return brightness.reshape(count, _TILE, count, _TILE).swapaxes(1, 2).reshape(count**2, -1)
 
 
-def _stands_out(errors: np.ndarray, best: int) -> bool:
-    """Whether picture `best` has clearly the least error, of ``(pictures, tiles)``, all over."""
-    rivals = _rivals(errors, best)
-    differing = rivals > _NO_ERROR
-    pointing = differing & (errors[best] < ERROR_SHARE * rivals)
-    needed = max(SHARE_OF_DIFFERING_TILES * differing.sum(), SHARE_OF_ALL_TILES * len(rivals))
-    return bool(pointing.sum() >= needed)
+def _is_clear_best_match(errors: np.ndarray, best: int) -> bool:
+    """Whether image `best` has clearly the lowest error all over. `errors` is (images, tiles)."""
+    reference = _reference_errors(errors, best)
+    differing = reference > _NO_ERROR
+    matching = differing & (errors[best] < ERROR_SHARE * reference)
+    needed = max(SHARE_OF_DIFFERING_TILES * differing.sum(), SHARE_OF_ALL_TILES * len(reference))
+    return bool(matching.sum() >= needed)
 
 
-def _differs_somewhere(errors: np.ndarray, best: int) -> bool:
-    """As where a small part has moved. A video codec may repeat all the rest exactly."""
+def _has_local_difference(errors: np.ndarray, best: int) -> bool:
+    """Whether any tile clearly differs from image `best`, as when a small object has moved.
+
+    A video codec may repeat the rest of the frame exactly.
+    """
     return bool(
-        (errors[best] > np.maximum(VISIBLE_ERROR, ERROR_SHARE * _rivals(errors, best))).any()
+        (
+            errors[best] > np.maximum(VISIBLE_ERROR, ERROR_SHARE * _reference_errors(errors, best))
+        ).any()
     )
 
 
-def _rivals(errors: np.ndarray, best: int) -> np.ndarray:
-    return np.sort(np.delete(errors, best, 0), 0)[:_RIVAL_RANK][-1]
+def _reference_errors(errors: np.ndarray, best: int) -> np.ndarray:
+    return np.sort(np.delete(errors, best, 0), 0)[:_REFERENCE_RANK][-1]

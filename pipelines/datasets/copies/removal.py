@@ -1,4 +1,4 @@
-"""Keeps out of every score the pictures that were trained on, even resized or saved again."""
+"""Excludes copies of training images from evaluation, even if resized or re-encoded."""
 
 from dataclasses import replace
 
@@ -13,35 +13,41 @@ from pipelines.settings import Protocol
 def without_copies(
     dataset: Dataset, store: ImageStore, protocol: Protocol, *, drop_doubtful: bool = False
 ) -> Dataset:
-    """Leaves out the shifted images that are clearly copies, and names those that may be.
+    """Drops the shifted images that are clearly copies, and reports those that might be.
 
-    Between val and test, only equal files count: video frames may look alike. The papers' protocol
-    scores the whole shifted set, so there the copies are only named. `drop_doubtful` takes every
-    look-alike for a copy, which gives the parts of a sweep that version 0.1.0 recorded.
+    Between val and test, only identical files count as copies, because video frames may look alike.
+    The papers' protocol scores the whole shifted set, so under it copies are reported but kept.
+    `drop_doubtful` treats every look-alike as a copy, which reproduces the splits of a sweep
+    recorded by version 0.1.0.
     """
     digests, lookalikes = store.digests(), Lookalikes(store, dataset.collection.labels)
     splits, dropped, doubtful = {}, dict[int, int](), dict[int, int]()
     for name, split in dataset.splits.items():
         trained = np.concatenate([split.train, split.in_domain])
         shifted = np.union1d(split.val, split.test)
-        copies = _equal(shifted, trained, digests)
+        copies = _exact_copies(shifted, trained, digests)
         alike = lookalikes.find(shifted[~np.isin(shifted, list(copies))], trained)
         copies |= alike if drop_doubtful else lookalikes.confirm(alike, trained)
-        copies = _equal(split.test, split.val, digests) | copies
+        copies = _exact_copies(split.test, split.val, digests) | copies
         dropped |= copies
         doubtful |= alike
-        twins = np.array(list(_equal(split.in_domain, split.train, digests)), split.train.dtype)
-        gone = [*copies, *twins]
+        duplicates = np.array(
+            list(_exact_copies(split.in_domain, split.train, digests)), split.train.dtype
+        )
+        gone = [*copies, *duplicates]
         parts = (rows[~np.isin(rows, gone)] for rows in (split.in_domain, split.val, split.test))
-        splits[name] = Split(name, np.union1d(split.train, twins), *parts)
+        splits[name] = Split(name, np.union1d(split.train, duplicates), *parts)
     doubtful = {row: doubtful[row] for row in sorted(doubtful) if row not in dropped}
-    fate = "are not scored"
+    treatment = "are not scored"
     if not protocol.holds_out:
-        splits, fate = dataset.splits, "protocol paper scores them; holdout would not"
+        splits, treatment = (
+            dataset.splits,
+            "protocol paper scores them (protocol holdout would not)",
+        )
     notes = list(dataset.notes)
     if dropped:
         notes.append(
-            f"{len(dropped):,} shifted images are copies of images in train or val, and {fate}"
+            f"{len(dropped):,} shifted images are copies of images in train or val, and {treatment}"
         )
     if doubtful:
         notes.append(
@@ -59,8 +65,8 @@ def without_copies(
     )
 
 
-def _equal(rows: np.ndarray, earlier: np.ndarray, digests: np.ndarray) -> dict[int, int]:
-    """Each of `rows` that has the bytes and the box of one of `earlier`, with that one."""
+def _exact_copies(rows: np.ndarray, earlier: np.ndarray, digests: np.ndarray) -> dict[int, int]:
+    """Maps each of `rows` that has the same bytes and box as a row of `earlier` to that row."""
     known, first = np.unique(digests[earlier], return_index=True)
     copies = rows[np.isin(digests[rows], known)]
     originals = earlier[first[np.searchsorted(known, digests[copies])]]

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from pipelines.datasets.listing import entries
 from pipelines.datasets.manifest import Collection, manifest_of
-from pipelines.datasets.reader import Reader, differences, find_top, read_limited
+from pipelines.datasets.reader import Reader, count_mismatch_notes, find_root, read_limited
 from pipelines.errors import InputError, listing
 from pipelines.fields import Flat, PathSetting
 from pipelines.images.decode import Box
@@ -59,7 +59,7 @@ class _Annotations(BaseModel):
 
 
 class CCcmLayout(Reader):
-    """Anything stored as C-CCM is."""
+    """Base class for datasets in C-CCM's file layout."""
 
     def paper_policy(self, split: str) -> Flat:
         return PAPER_POLICIES.get(split, {})
@@ -70,7 +70,7 @@ class CCcm(CCcmLayout):
     path: PathSetting
 
     def read(self, cache: Location) -> Collection:
-        return read_c_ccm(find_top(self.path, ANNOTATIONS, "Run: augtune fetch c-ccm"))
+        return read_c_ccm(find_root(self.path, ANNOTATIONS, "Run: augtune fetch c-ccm"))
 
 
 def read_c_ccm(top: Location) -> Collection:
@@ -95,7 +95,11 @@ def read_c_ccm(top: Location) -> Collection:
     held_out = {name: np.isin(containers, ids) for name, ids in SHIFTED.items()}
     splits = {name: (np.flatnonzero(~out), np.flatnonzero(out)) for name, out in held_out.items()}
     published = {name: (count,) for name, count in PUBLISHED_COUNTS.items()}
-    notes = () if content.synthetic else differences("C-CCM", Counter(labels + groups), published)
+    notes = (
+        ()
+        if content.synthetic
+        else count_mismatch_notes("C-CCM", Counter(labels + groups), published)
+    )
     return Collection(manifest, splits, content.synthetic, notes)
 
 
@@ -118,7 +122,7 @@ def _parse(file: Location) -> _Annotations:
 
 
 def _squared(box: Box) -> Box:
-    """The square around a box, as in the authors' crops, so that a flute stays narrow."""
+    """The square around a box, as in the authors' crops, so that a narrow glass is not stretched."""
     left, top, right, bottom = box
     x, y = (left + right) / 2, (top + bottom) / 2
     half = max(abs(right - left), abs(bottom - top)) / 2

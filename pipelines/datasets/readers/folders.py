@@ -19,7 +19,7 @@ class Folders(Reader):
     kind: Literal["folders"]
     train: PathSetting
     shifted: PathSetting | None = None  # without it, `folds` hold out groups of `train`
-    test: PathSetting | None = None  # with it, all of `shifted` is val
+    test: PathSetting | None = None  # if given, all of `shifted` is used as val
     folds: Folds = 5
 
     @property
@@ -28,7 +28,10 @@ class Folders(Reader):
 
     def read(self, cache: Location) -> Collection:
         if self.test and not self.shifted:
-            raise InputError("test needs shifted, for the search to see. Name one folder shifted.")
+            raise InputError(
+                "`test` needs `shifted` too, which the search uses as its validation set. "
+                "If you have only one evaluation folder, give it as `shifted`."
+            )
         folders = [folder_at(folder) for folder in (self.train, self.shifted, self.test) if folder]
         for one, other in permutations(folders, 2):
             if one.holds(other):

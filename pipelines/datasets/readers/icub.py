@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipelines.datasets.manifest import Collection, manifest_of
-from pipelines.datasets.reader import Reader, differences, find_top, matching
+from pipelines.datasets.reader import Reader, count_mismatch_notes, find_root, matching
 from pipelines.datasets.readers.folders import read_class_folders
 from pipelines.errors import InputError
 from pipelines.fields import PathSetting
@@ -22,7 +22,7 @@ class Icub(Reader):
     path: PathSetting
 
     def read(self, cache: Location) -> Collection:
-        top = find_top(self.path, "human/train", _ADVICE)
+        top = find_root(self.path, "human/train", _ADVICE)
         tables, rows, start = [], {}, 0
         for mode in MODES:
             for part in ("train", "test"):
@@ -37,5 +37,7 @@ class Icub(Reader):
         return Collection(
             pa.concat_tables(tables),
             {mode: (rows[f"{mode}/train"], rows[f"{mode}/test"]) for mode in MODES},
-            notes=differences("iCubWorld", counts, dict.fromkeys(counts, (PUBLISHED_PER_PART,))),
+            notes=count_mismatch_notes(
+                "iCubWorld", counts, dict.fromkeys(counts, (PUBLISHED_PER_PART,))
+            ),
         )

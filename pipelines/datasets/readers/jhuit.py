@@ -7,7 +7,7 @@ import numpy as np
 
 from pipelines.datasets.listing import as_name, files_under
 from pipelines.datasets.manifest import Collection, manifest_of
-from pipelines.datasets.reader import Reader, differences, find_top
+from pipelines.datasets.reader import Reader, count_mismatch_notes, find_root
 from pipelines.errors import InputError
 from pipelines.fields import PathSetting
 from pipelines.storage import Location
@@ -22,7 +22,9 @@ class Jhuit(Reader):
     path: PathSetting
 
     def read(self, cache: Location) -> Collection:
-        top = find_top(self.path, "*/*_rgbcrop.*", "Give the folder of JHUIT-50's object folders.")
+        top = find_root(
+            self.path, "*/*_rgbcrop.*", "Give the folder that contains JHUIT-50's object folders."
+        )
         photos = [match for path in files_under(top) if (match := _PHOTO.search(path))]
         labels = [as_name(match["object"]) for match in photos]
         sequences = np.array([int(match["sequence"]) for match in photos])
@@ -37,5 +39,5 @@ class Jhuit(Reader):
         return Collection(
             manifest_of([match.string for match in photos], labels, groups),
             {self.title: (np.flatnonzero(~shifted), np.flatnonzero(shifted))},
-            notes=differences("JHUIT-50", counts, PUBLISHED),
+            notes=count_mismatch_notes("JHUIT-50", counts, PUBLISHED),
         )

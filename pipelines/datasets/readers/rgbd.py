@@ -8,7 +8,13 @@ import numpy as np
 
 from pipelines.datasets.listing import files_under
 from pipelines.datasets.manifest import Collection, manifest_of
-from pipelines.datasets.reader import Reader, differences, find_top, matching, read_limited
+from pipelines.datasets.reader import (
+    Reader,
+    count_mismatch_notes,
+    find_root,
+    matching,
+    read_limited,
+)
 from pipelines.errors import InputError
 from pipelines.fields import Flat, PathSetting
 from pipelines.images.decode import Box, open_image
@@ -26,20 +32,20 @@ class Rgbd(Reader):
     kind: Literal["rgbd"]
     path: PathSetting
     trials: PathSetting | None = None  # testinstance_ids.txt, if it is not with the photos
-    frames: PathSetting | None = None  # the full frames, in which a translated crop then moves
+    frames: PathSetting | None = None  # the full frames, from which translated crops are cut
 
     @property
     def defaults(self) -> Flat:
         return {"probe.folds": 3, "margin": 0.0}
 
     def read(self, cache: Location) -> Collection:
-        top = find_top(self.path, "*/*_*/*_crop.png", _ADVICE)
+        top = find_root(self.path, "*/*_*/*_crop.png", _ADVICE)
         named = (_PHOTO.search(path) for path in files_under(top))
         photos = [match for match in named if match and int(match["frame"]) % 5 == 1]
         paths, boxes = [match.string for match in photos], None
         labels, groups = ([match[part] for match in photos] for part in ("category", "instance"))
         if self.frames and self.translate:
-            full = find_top(self.frames, "*/*_*/*_[0-9]*.png", "Give rgbd-dataset_full's folder.")
+            full = find_root(self.frames, "*/*_*/*_[0-9]*.png", "Give rgbd-dataset_full's folder.")
             with ThreadPoolExecutor(16) as pool:
                 boxes = list(pool.map(_box_in_frame, paths))
             paths = [
@@ -51,7 +57,7 @@ class Rgbd(Reader):
             out = np.isin(instances, held)
             splits[name] = np.flatnonzero(~out), np.flatnonzero(out)
         counts = len(paths), len(set(labels)), len(set(groups)), len(trials)
-        notes = differences("RGB-D", dict(zip(PUBLISHED, counts, strict=True)), PUBLISHED)
+        notes = count_mismatch_notes("RGB-D", dict(zip(PUBLISHED, counts, strict=True)), PUBLISHED)
         return Collection(manifest_of(paths, labels, groups, boxes), splits, notes=notes)
 
     def _trials(self, top: Location) -> dict[str, list[str]]:
@@ -72,6 +78,6 @@ def _box_in_frame(crop: str) -> Box:
     try:
         x, y = (int(number) - 1 for number in read_bytes(corner).split(b","))  # counted from 1
     except ValueError:
-        raise InputError(f"{corner} should hold x,y.") from None
+        raise InputError(f"{corner} should contain the crop's top-left corner as x,y.") from None
     width, height = open_image(read_bytes(crop)).size
     return x, y, x + width, y + height

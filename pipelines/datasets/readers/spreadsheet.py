@@ -20,14 +20,14 @@ MAX_TITLE_LINES = 50
 
 @dataclass(frozen=True)
 class Sheet:
-    """Cells without their outer spaces, under headers in lower case without punctuation."""
+    """A table's columns, with cells stripped and headers in lower case without punctuation."""
 
     file: Location
     columns: dict[str, list[str]]
     lines: Sequence[int]
     separator: str | None  # None for Parquet
 
-    def fault(self, row: int, message: str) -> InputError:
+    def error_at(self, row: int, message: str) -> InputError:
         unit = "line" if self.separator else "row"
         return InputError(f"{self.file}, {unit} {self.lines[row]}: {message}.")
 
@@ -36,9 +36,9 @@ class Sheet:
         thousands = {None: None, ";": "."}.get(self.separator, ",")
         if thousands and re.fullmatch(rf"[1-9][0-9]?[{thousands}][0-9]{{3}}", text):
             plain, decimal = text.replace(thousands, ""), f"{text.replace(',', '.')}0"
-            raise self.fault(row, f"{column} {text} is ambiguous. Write {plain} or {decimal}")
+            raise self.error_at(row, f"{column} {text} is ambiguous. Write {plain} or {decimal}")
         if not re.fullmatch(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]{1,2})?", text):
-            raise self.fault(row, f"{column} should be a number, got {text!r}")
+            raise self.error_at(row, f"{column} should be a number, got {text!r}")
         return float(text.replace(",", "."))
 
 
@@ -57,7 +57,7 @@ def _headers(cells: Iterable[str]) -> list[str]:
     return [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
 
 
-def _named(
+def _columns_by_header(
     file: Location, headers: list[str], columns: Iterable[list[str]]
 ) -> dict[str, list[str]]:
     if twice := [name for name, count in Counter(headers).items() if name and count > 1]:
@@ -74,7 +74,7 @@ def _parquet(file: Location) -> Sheet:
         [field.name for field in table.schema if not pa.types.is_nested(field.type)]
     )
     texts = (["" if v is None or v != v else str(v).strip() for v in c.to_pylist()] for c in table)
-    columns = _named(file, _headers(table.column_names), texts)
+    columns = _columns_by_header(file, _headers(table.column_names), texts)
     return Sheet(file, columns, range(1, len(table) + 1), None)
 
 
@@ -91,15 +91,15 @@ def _csv(file: Location, required: Sequence[str]) -> Sheet:
                 f"{file}, line {line} has more cells than the header. Quote any cell that holds "
                 f"{separator!r}, such as a number with a decimal comma."
             )
-        if any(cells) and cells[:width] != titles:  # Joined files repeat their header.
+        if any(cells) and cells[:width] != titles:  # Concatenated files repeat their header.
             lines.append(line)
             for column, cell in itertools.zip_longest(columns, cells[: len(columns)], fillvalue=""):
                 column.append(cell)  # type: ignore[union-attr]
-    return Sheet(file, _named(file, headers, columns), lines, separator)
+    return Sheet(file, _columns_by_header(file, headers, columns), lines, separator)
 
 
 def _find_header(file: Location, text: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The header is the first line that names the required columns. It shows the separator."""
+    """Finds the first line that names the required columns, and detects the separator from it."""
     for start, line in enumerate(itertools.islice(io.StringIO(text, newline=""), MAX_TITLE_LINES)):
         for separator in ",;\t|":
             cells = next(

@@ -32,16 +32,16 @@ PART_NAMES = {
 
 
 @dataclass(frozen=True)
-class Listed:
+class ParsedTable:
     manifest: pa.Table
-    parts: np.ndarray | None  # each row's, where there is a `split` column
+    parts: np.ndarray | None  # each row's part, if there is a `split` column
     notes: tuple[str, ...]
 
 
 class Table(Reader):
     kind: Literal["table"]
     path: PathSetting
-    root: PathSetting | None = None  # where the table's paths start: by default, beside it
+    root: PathSetting | None = None  # base of relative paths; by default the table's folder
     folds: Folds = 5
 
     @property
@@ -58,15 +58,16 @@ class Table(Reader):
         if "train" not in given or len(given) < 2 or ("shifted" in given and len(given) > 2):
             raise InputError(
                 f"{self.path}: its split column holds {', '.join(sorted(given))}. It needs train "
-                "and shifted, or train with val, test or both. Without it, groups are held out."
+                "and shifted, or train with val, test or both. Or remove the column, and groups "
+                "are held out in folds."
             )
         splits = {self.title: (np.flatnonzero(parts == "train"), np.flatnonzero(parts != "train"))}
         in_test = parts == "test" if len(given) == 3 else None
         return Collection(listed.manifest, splits, notes=listed.notes, in_test=in_test)
 
 
-def read_table(file: Location, root: Location | None = None, labelled: bool = True) -> Listed:
-    """Unless it must be `labelled`, a table may give no labels, which are then empty."""
+def read_table(file: Location, root: Location | None = None, labelled: bool = True) -> ParsedTable:
+    """Reads a manifest. With `labelled` false, labels are optional and default to empty strings."""
     if not file.is_file():
         raise InputError(f"{file} is not a file. Give the manifest: a CSV or Parquet file.")
     sheet = read_sheet(file, ["path", "label"] if labelled else ["path"])
@@ -75,7 +76,7 @@ def read_table(file: Location, root: Location | None = None, labelled: bool = Tr
         if hint := did_you_mean(name, set(COLUMNS) - sheet.columns.keys(), 0.8):
             raise InputError(f"{file} has a column {name}.{hint} If not, give it another name.")
     top = (root or file.parent).uri
-    paths = [_located(path, top) for path in _filled(sheet, "path")]
+    paths = [_resolved_path(path, top) for path in _required_cells(sheet, "path")]
     groups = _names(sheet, "group") if any(sheet.columns.get("group", ())) else None
     boxes = _boxes(sheet)
     in_fractions = boxes and max(max(box) for box in boxes if box) <= 1
@@ -84,43 +85,48 @@ def read_table(file: Location, root: Location | None = None, labelled: bool = Tr
     labels = _names(sheet, "label") if labelled else [""] * len(paths)
     manifest = manifest_of(paths, labels, groups, boxes, frames)
     notes = (f"these columns of the manifest are not used: {', '.join(others)}",) if others else ()
-    return Listed(manifest, _parts(sheet) if any(sheet.columns.get("split", ())) else None, notes)
+    return ParsedTable(
+        manifest, _parts(sheet) if any(sheet.columns.get("split", ())) else None, notes
+    )
 
 
-def _located(path: str, top: str) -> str:
+def _resolved_path(path: str, top: str) -> str:
     path = path.replace("\\", "/")
     if is_remote(path):
         return Location(path).uri
-    if re.match("[A-Za-z]:/", path):  # Another machine's: the store will name it as missing.
+    if re.match("[A-Za-z]:/", path):  # A Windows path: the store will report it as missing.
         return path
     return posixpath.join(top, posixpath.normpath(path))
 
 
-def _filled(sheet: Sheet, column: str) -> list[str]:
+def _required_cells(sheet: Sheet, column: str) -> list[str]:
     cells = sheet.columns[column]
     if not all(cells):
-        raise sheet.fault(cells.index(""), f"{column} is empty")
+        raise sheet.error_at(cells.index(""), f"{column} is empty")
     return cells
 
 
 def _names(sheet: Sheet, column: str) -> list[str]:
-    """As typed. Two spellings of one name would be two classes, or a group on both sides."""
-    names, spellings = [as_name(cell) for cell in _filled(sheet, column)], defaultdict(list)
+    """The column's names, refusing two spellings of the same name.
+
+    They would become two classes, or put one group in both training and evaluation.
+    """
+    names, spellings = [as_name(cell) for cell in _required_cells(sheet, column)], defaultdict(list)
     for name in dict.fromkeys(names):
         plain = re.sub(r"\x1b\[[0-9;]*m|[\0\u200b\ufeff]|\.$", "", normalize("NFKC", name))
         spellings[" ".join(plain.casefold().split()) if len(name) > 1 else name].append(name)
     for first, *later in spellings.values():
         if later:
             message = f"{column} {later[0]!r} is also spelled {first!r}. Use one spelling"
-            raise sheet.fault(names.index(later[0]), message)
+            raise sheet.error_at(names.index(later[0]), message)
     return names
 
 
 def _parts(sheet: Sheet) -> np.ndarray:
-    cells = _filled(sheet, "split")
+    cells = _required_cells(sheet, "split")
     for row, cell in enumerate(cells):
         if cell.lower() not in PART_NAMES:
-            raise sheet.fault(row, f"split should be train, val, test or shifted, got {cell!r}")
+            raise sheet.error_at(row, f"split should be train, val, test or shifted, got {cell!r}")
     return np.array([PART_NAMES[cell.lower()] for cell in cells])
 
 
@@ -137,8 +143,8 @@ def _boxes(sheet: Sheet) -> list[Box | None] | None:
             continue
         left, top, right, bottom = (sheet.number(edge, row) for edge in EDGES)
         if left >= right or top >= bottom:
-            raise sheet.fault(
-                row, "xmax and ymax should be above xmin and ymin: they are not sizes"
+            raise sheet.error_at(
+                row, "xmax and ymax should be above xmin and ymin: they are coordinates, not sizes"
             )
         boxes.append((left, top, right, bottom))
     return boxes

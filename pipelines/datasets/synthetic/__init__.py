@@ -1,1 +1,1 @@
-"""Drawn pictures, for a demo that needs no download."""
+"""Synthetic images, for a demo that needs no download."""

@@ -9,7 +9,7 @@ OVERSAMPLING = 2
 
 
 class Canvas:
-    """Draws in the finished picture's pixels, on a larger surface that smooths the edges."""
+    """Takes coordinates in output pixels, and draws at a higher resolution for anti-aliasing."""
 
     def __init__(self, width: int, height: int, random: np.random.Generator) -> None:
         self.random = random

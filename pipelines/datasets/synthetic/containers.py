@@ -8,7 +8,7 @@ from PIL import Image
 from pipelines.datasets.synthetic.canvas import Canvas
 from pipelines.images.decode import Box
 
-# Raise this when the pictures change, so that no older ones are reused.
+# Increase this when the images change, so that older cached ones are not reused.
 VERSION = 1
 WIDTH, HEIGHT = 112, 96
 
@@ -31,7 +31,7 @@ SHAPES = {
     "beer cup": Shape((0.25, 0.31, 0.38), 0, CLEAR, 45),
     "cocktail glass": Shape((0.07, 0.25, 0.24, 0.17, 0.23), 0.25, CLEAR, 35),
 }
-# Each container was shot under a light of its own: the gain of each channel, and the sensor's noise.
+# Each container has its own lighting: the gain of each channel, and the sensor noise.
 LIGHTS = {
     "red cup": ((0.8, 0.8, 0.8), 2),
     "small white cup": ((1, 1, 1), 2),

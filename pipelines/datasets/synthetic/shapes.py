@@ -9,7 +9,7 @@ from pipelines.keys import seed_of
 from pipelines.storage import Location
 from pipelines.storage.cache import build_once
 
-# Raise this when the pictures change, so that no older ones are reused.
+# Increase this when the images change, so that older cached ones are not reused.
 VERSION = 1
 SIDE, PER_CLASS = 64, 100
 

@@ -1,7 +1,7 @@
 """Reads tensors from the PyTorch checkpoints that `torch.load(weights_only=True)` refuses.
 
-These are files in the format of before PyTorch 1.6, and files with pickled objects beside the
-weights. Only the values that are asked for are read, and they never take more memory than the file.
+These are files in the format used before PyTorch 1.6, and files with pickled objects beside the
+weights. Only the requested values are read, and they never take more memory than the file.
 """
 
 import io
@@ -39,7 +39,7 @@ class Checkpoint:
         self._read_storage = cache(read_storage)
 
     def tensor(self, stored: StoredTensor) -> Tensor:
-        """On the CPU, wherever it was saved from. Tensors that shared memory still do."""
+        """Loads a tensor on the CPU, wherever it was saved from. Shared storage stays shared."""
         storage, size = stored.storage, stored.dtype.itemsize
         length = storage.length * storage.dtype.itemsize // size
         offset, shape, strides = _checked_layout(stored, length)
@@ -55,7 +55,7 @@ class Checkpoint:
 
 
 def is_legacy(start: bytes) -> bool:
-    """Whether a file that starts so is in the format of before PyTorch 1.6."""
+    """Whether a file with these first bytes is in the format used before PyTorch 1.6."""
     return _MAGIC_NUMBER.to_bytes(10, "little") in start[:24]
 
 
@@ -136,7 +136,7 @@ def _read_exactly(file: IO[bytes], size: int) -> bytearray:
 def _checked_layout(
     stored: StoredTensor, length: int
 ) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
-    """The offset, shape and strides, if every element lies among the storage's `length`."""
+    """The offset, shape and strides, checked to stay within a storage of `length` elements."""
     offset, shape, strides = stored.offset, stored.shape, stored.strides
     if not (
         isinstance(offset, int)

@@ -59,7 +59,7 @@ def cut_short() -> CheckpointError:
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
-    """Stands for the class or function `name`, or for whatever calling it would have returned."""
+    """A placeholder for the class or function `name`, or for the result of calling it."""
 
     name: str
 
@@ -76,7 +76,7 @@ class Storage:
 
 @dataclass(frozen=True, slots=True)
 class StoredTensor:
-    """The layout is as the file gave it, and has yet to be checked."""
+    """A reference to a tensor's values. Its layout comes from the file and is not yet validated."""
 
     storage: Storage
     dtype: torch.dtype
@@ -195,7 +195,7 @@ class PickleReader:
         return items
 
     def _result(self, function: object, arguments: object) -> Any:
-        """What stands for `function(*arguments)`."""
+        """The substitute for `function(*arguments)`. The function is never called."""
         if not isinstance(function, Skipped) or not isinstance(arguments, tuple):
             raise damaged("its pickle calls something that is not a function")
         name = function.name
@@ -270,7 +270,10 @@ def _named(*parts: object) -> Skipped:
 
 
 def _updated(dictionary: dict[Any, Any], items: list[Any]) -> dict[Any, Any]:
-    """Adds alternating keys and values. Other keys name no weight, and can be slow to hash."""
+    """Adds alternating keys and values.
+
+    Keys other than strings and integers are skipped: they name no weight, and can be slow to hash.
+    """
     for key, value in zip(items[::2], items[1::2], strict=True):
         if is_count(key) or is_name(key):
             dictionary[key] = value

@@ -67,7 +67,7 @@ def _from_zip(stream: IO[bytes]) -> dict[str, Tensor]:
         content = torch.load(stream, "cpu", weights_only=True)
     except pickle.UnpicklingError:  # It holds more than tensors and plain values.
         return _from_checkpoint(read_zip(archive))
-    except Exception as error:  # A damaged archive raises many kinds.
+    except Exception as error:  # A damaged archive can raise many types of exception.
         reason = str(error).partition("\n")[0] or type(error).__name__
         raise CheckpointError(f"cannot be loaded by PyTorch: {reason}") from None
     return {str(k): value for k, value in _network_in(content).items() if isinstance(value, Tensor)}

@@ -25,7 +25,7 @@ CONTENT = np.random.default_rng(0).bytes(700_000)
 
 @pytest.fixture(params=["s3", "gs"])
 def bucket(request, monkeypatch):
-    """It has answered once, and a large file is several chunks."""
+    """A bucket that has already responded once, with chunks small enough to split a file."""
     place = request.getfixturevalue(request.param)
     if request.param == "s3":  # The client's own retries take seconds, and would hide ours.
         system = fs.S3FileSystem(
