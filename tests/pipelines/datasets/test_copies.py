@@ -14,7 +14,7 @@ from tests.support import build_store_here, prepared, run_here, tiny_sweep, writ
 
 
 def copies(entry, **changes):
-    (dataset,) = prepared(tiny_sweep(entry, **changes)).datasets.values()
+    (dataset,) = prepared(tiny_sweep(entry, **changes)).data.datasets.values()
     names = [path.rpartition("/")[2] for path in dataset.collection.manifest["path"].to_pylist()]
     assert not set(dataset.copies) & scored(dataset)
     return {names[copy]: names[original] for copy, original in dataset.copies.items()}
@@ -91,7 +91,7 @@ def test_a_training_file_is_never_scored_under_any_name_or_class(tmp_path):
     shutil.copy(tmp_path / "train/red/frame_0.png", tmp_path / "shifted/blue/other.png")
     Image.open(tmp_path / "train/red/frame_19.png").save(tmp_path / "shifted/red/again.bmp")
     assert copies(entry) == {"other.png": "frame_0.png", "again.bmp": "frame_19.png"}
-    (whole,) = prepared(tiny_sweep(entry, protocol="paper")).datasets.values()
+    (whole,) = prepared(tiny_sweep(entry, protocol="paper")).data.datasets.values()
     assert (len(whole.splits["shifted"].val), len(whole.copies)) == (122, 2)
     assert "protocol paper scores them" in whole.notes[-1]
 
@@ -105,7 +105,7 @@ def test_a_file_that_val_holds_is_not_scored_in_test(tmp_path):
 def test_a_training_file_that_repeats_is_trained_on_and_not_scored_in_domain(tmp_path):
     entry = write_photos(tmp_path)
     shutil.copy(tmp_path / "train/red/frame_0.png", tmp_path / "train/red/frame_19.png")
-    split = prepared(tiny_sweep(entry)).datasets["shifted"].splits["shifted"]
+    split = prepared(tiny_sweep(entry)).data.datasets["shifted"].splits["shifted"]
     assert (len(split.train), len(split.in_domain)) == (55, 5)
 
 
@@ -143,5 +143,5 @@ def test_unreadable_files_are_all_named_or_skipped_by_choice(tmp_path):
         prepared(sweep)
     launch = run_here(sweep, tmp_path / "out", "unreadable=skip").last_launch()
     (dataset,) = launch.datasets
-    assert (launch.settings["unreadable"], len(dataset["skipped"])) == ("skip", 2)
-    assert sum(dataset["splits"]["shifted"].values()) == 180
+    assert (launch.settings["unreadable"], len(dataset.skipped)) == ("skip", 2)
+    assert sum(dataset.splits["shifted"].values()) == 180

@@ -84,7 +84,7 @@ def test_icub_has_a_split_for_each_mode(tmp_path, cache):
 @pytest.mark.parametrize("parts", ["both", "shifted"])
 def test_each_translation_is_a_dataset_with_the_same_division(tmp_path, parts):
     entry = {"kind": "rgbd", "path": write_rgbd(tmp_path), "translate_parts": parts}
-    datasets = Inputs(load_sweep({"data": [entry | {"translate": [0, 0.1, 0.3]}]})).datasets
+    datasets = Inputs(load_sweep({"data": [entry | {"translate": [0, 0.1, 0.3]}]})).data.datasets
     assert list(datasets) == ["rgbd", "rgbd tr10", "rgbd tr30"]
     plain, moved = datasets["rgbd"], datasets["rgbd tr30"]
     for still, split in zip(plain.splits.values(), moved.splits.values(), strict=True):
