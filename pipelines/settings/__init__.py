@@ -1,6 +1,7 @@
 """The settings of one run. It avoids importing torch, so reading a sweep or a record is quick."""
 
 from pipelines.augment.kinds.prime import PrimeSettings
+from pipelines.settings.head import HeadSettings
 from pipelines.settings.methods import METHODS, Method
 from pipelines.settings.probe import ProbeSettings
 from pipelines.settings.protocols import PROTOCOLS, Protocol, ProtocolName
@@ -23,6 +24,7 @@ __all__ = [
     "PROTOCOLS",
     "SOURCE_LOCATIONS",
     "SWITCHES",
+    "HeadSettings",
     "Method",
     "Preprocessing",
     "PrimeSettings",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
-MethodName = Literal["finetune", "probe"]
+MethodName = Literal["finetune", "probe", "frozen", "lp_ft"]
 
 
 class Method:
@@ -22,6 +22,13 @@ class Method:
     has_linear_head: ClassVar[bool] = False
     # Whether the softmax of its scores is a probability.
     gives_probabilities: ClassVar[bool] = True
+    # Settings that a sweep with this method has unless it sets them.
+    recipe: ClassVar[Mapping[str, Any]] = {}
+
+    @property
+    def fits_head(self) -> bool:
+        """Whether it fits a head on the network's embedding, and so may train on val's photos."""
+        return "head" in self.sections
 
     def augments(self, flat: Mapping[str, Any]) -> bool:
         """Whether it trains on augmented images. The answer may depend only on switches."""
@@ -46,7 +53,37 @@ class Probe(Method):
         return flat["probe.copies"] != 0
 
 
-METHODS: dict[str, Method] = {"finetune": FineTune(), "probe": Probe()}
+class Frozen(Method):
+    """A head on the pre-trained network's embedding, whose values are cached for each image."""
+
+    runner = "pipelines.frozen.run:frozen"
+    timer = "pipelines.speed:time_frozen"
+    sections = ("head",)
+    trains_network = False
+    has_linear_head = True
+    gives_probabilities = False
+
+    def augments(self, flat: Mapping[str, Any]) -> bool:
+        return False
+
+
+class ProbeThenFineTune(Method):
+    """LP-FT (Kumar et al. 2022): fine-tuning that starts from a head fitted on frozen features."""
+
+    runner = "pipelines.training.lp_ft:lp_ft"
+    timer = "pipelines.speed:time_training"
+    sections = ("train", "head")
+    has_linear_head = True
+    gives_probabilities = False
+    recipe = {"train.epochs": 6, "train.schedule": "cosine", "train.weight_decay": 0.05}
+
+
+METHODS: dict[str, Method] = {
+    "finetune": FineTune(),
+    "probe": Probe(),
+    "frozen": Frozen(),
+    "lp_ft": ProbeThenFineTune(),
+}
 
 
 def reads(section: str, flat: Mapping[str, Any]) -> bool:

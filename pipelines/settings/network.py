@@ -8,7 +8,10 @@ from pipelines.fields import Flat, Rules
 
 
 class NetworkRules(Rules):
-    names = ("model", "model_args.", "image_size", "store_size", "resize", "margin", "method")
+    names = (
+        *("model", "model_args.", "method", "most_images"),
+        *("image_size", "store_size", "resize", "margin"),
+    )
     switches = ("model", "method")
 
     def has_effect(self, key: str, flat: Mapping[str, Any]) -> bool:

@@ -14,6 +14,7 @@ from pipelines.augment.kinds.window import WindowKind, ZoomSettings
 from pipelines.factories import is_factory, named
 from pipelines.fields import Arguments, Flat, Rules, Settings, Value, flatten, nest
 from pipelines.settings.frozen_defaults import FROZEN_DEFAULTS
+from pipelines.settings.head import HeadRules, HeadSettings
 from pipelines.settings.methods import METHODS, Method, MethodName
 from pipelines.settings.network import NetworkRules
 from pipelines.settings.probe import ProbeRules, ProbeSettings
@@ -41,9 +42,11 @@ class RunSettings(Settings):
     resize: Resize = "squash"
     margin: Margin | None = None
     method: MethodName = "finetune"
+    most_images: Annotated[int, Field(ge=2)] | None = None  # of each part of a split
     source: Annotated[SourceSettings, SourceRules()] = SourceSettings()
     train: Annotated[TrainSettings, TrainRules()] = TrainSettings()
     probe: Annotated[ProbeSettings, ProbeRules()] = ProbeSettings()
+    head: Annotated[HeadSettings, HeadRules()] = HeadSettings()
     # The kinds of augmentation, in the order in which they are applied.
     zoom: Annotated[ZoomSettings, WindowKind()] = ZoomSettings()
     auto_augment: Annotated[AutoAugmentName, AutoAugmentKind()] = "none"
@@ -121,6 +124,8 @@ class RunSettings(Settings):
         effective = {key: value for key, value in flat.items() if has_effect(key, flat)}
         if self.source.normalisation is None:  # The weights' file decides.
             effective.pop("source.normalisation", None)
+        if self.most_images is None:
+            del effective["most_images"]
         return effective
 
     def conflict(self) -> str | None:
