@@ -13,15 +13,21 @@ from pipelines.errors import InputError
 from pipelines.settings.normalisation import IMAGENET
 
 IMAGENET_MEAN, IMAGENET_STD = IMAGENET.mean, IMAGENET.std
+# The layer that every network has: its own pooled features, which its classifier takes in.
+EMBEDDING = "embedding"
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A source of features: the output of `module` pooled over positions, or its input."""
+    """A source of features: the output of `module` pooled over positions, or its input.
+
+    The features of the modules in `twins` are averaged with those of `module`.
+    """
 
     module: str
     pooling: Literal["avg", "max", "flat", "input"] = "avg"
     channels_last: bool = False
+    twins: tuple[str, ...] = ()
 
     def pooled(self, values: Tensor) -> Tensor:
         if self.pooling in ("flat", "input") or values.ndim == 2:
@@ -36,7 +42,7 @@ class Classifier(nn.Module):
 
     `head` names the layers whose shape depends on the classes. `stages` lists the parameter names
     of each stage before the head; the stem belongs to the first stage. The first of `layers` is
-    probed by default.
+    probed by default. Unless they include `EMBEDDING`, that is the mean of the heads' inputs.
     """
 
     mean: Tensor
@@ -50,7 +56,9 @@ class Classifier(nn.Module):
         layers: Mapping[str, Layer],
     ) -> None:
         super().__init__()
-        self.network, self.head, self.stages, self.layers = network, tuple(head), stages, layers
+        self.network, self.head, self.stages = network, tuple(head), stages
+        self.layers = dict(layers)
+        self.layers.setdefault(EMBEDDING, Layer(head[0], "input", twins=self.head[1:]))
         published = getattr(network, "pretrained_cfg", {})
         for name, default in (("mean", IMAGENET_MEAN), ("std", IMAGENET_STD)):
             self.register_buffer(name, torch.tensor(published.get(name, default)).view(3, 1, 1))
@@ -71,20 +79,45 @@ class Classifier(nn.Module):
 
     def features(self, images: Tensor, names: Sequence[str]) -> dict[str, Tensor]:
         """Float32 ``(B, D)`` for each named layer, from one forward pass."""
-        found: dict[str, Tensor] = {}
+        found: dict[str, dict[nn.Module, Tensor]] = {name: {} for name in names}
 
-        def keep(name: str, _: nn.Module, inputs: Sequence[Tensor], output: Tensor) -> None:
+        def keep(name: str, module: nn.Module, inputs: Sequence[Tensor], output: Tensor) -> None:
             layer = self.layers[name]
-            found[name] = layer.pooled(inputs[0] if layer.pooling == "input" else output)
+            found[name][module] = layer.pooled(inputs[0] if layer.pooling == "input" else output)
 
-        modules = {name: self.network.get_submodule(self.layers[name].module) for name in names}
-        hooks = [module.register_forward_hook(partial(keep, n)) for n, module in modules.items()]
+        hooks = [
+            self.network.get_submodule(module).register_forward_hook(partial(keep, name))
+            for name in names
+            for module in (self.layers[name].module, *self.layers[name].twins)
+        ]
         try:
             self(images)
         finally:
             for hook in hooks:
                 hook.remove()
-        return found
+        return {name: _mean([*parts.values()]) for name, parts in found.items() if parts}
+
+    def set_head(self, weight: Tensor, bias: Tensor) -> bool:
+        """Makes the network's scores a linear classifier of its embedding.
+
+        `weight` is ``(classes, D)`` and `bias` is ``(classes,)``. Returns False, and changes
+        nothing, if the network's own head cannot hold them.
+        """
+        heads = [self.network.get_submodule(name) for name in self.head]
+        holders = [
+            (head.weight, head.bias)
+            for head in heads
+            if isinstance(head, nn.Linear | nn.Conv2d)
+            and head.bias is not None
+            and head.weight.shape in (weight.shape, (*weight.shape, 1, 1))
+        ]
+        if len(holders) < len(heads):
+            return False
+        with torch.no_grad():
+            for own_weight, own_bias in holders:
+                own_weight.copy_(weight.reshape(own_weight.shape))
+                own_bias.copy_(bias)
+        return True
 
     def backbone(self) -> dict[str, Tensor]:
         """The state_dict without the head, which can be reused with other classes."""
@@ -106,6 +139,10 @@ class Classifier(nn.Module):
             if own and not any(parameter.requires_grad for parameter in own):
                 module.training = False
         return self
+
+
+def _mean(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.stack(list(parts)).mean(0)
 
 
 class LinearProbe(nn.Module):

@@ -19,7 +19,7 @@ class TrainSettings(Settings):
     flip: bool = True
     crop: bool = False
     freeze: int = Field(0, ge=0)
-    schedule: Literal["linear", "plateau"] = "linear"
+    schedule: Literal["linear", "cosine", "plateau"] = "linear"
     patience: int = Field(4, ge=1)
     divisor: float = Field(3.0, gt=1)
     drops: int = Field(6, ge=0, le=100)

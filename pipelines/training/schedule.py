@@ -25,6 +25,8 @@ def rate_at(train: TrainSettings, epoch: float, plateau: Plateau) -> float:
     assert train.lr, "settings built without from_flat"
     if train.schedule == "plateau":
         return train.lr / train.divisor**plateau.drops
+    if train.schedule == "cosine":
+        return train.lr * (1 + math.cos(math.pi * epoch / train.epochs)) / 2
     return train.lr * (1 - epoch / train.epochs)
 
 
