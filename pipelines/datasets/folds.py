@@ -38,6 +38,12 @@ def held_out(manifest: pa.Table, count: int) -> Collection:
     # A class whose images all fall into one fold could not be learned there.
     single_fold = [label for label in np.unique(labels) if not np.ptp(folds[labels == label])]
     folds[np.isin(units, units[np.isin(labels, single_fold)])] = -1
+    if np.bincount(labels).max() < 2:
+        raise InputError(
+            "Each class has one image and there is no shifted set, so no image can be held out to "
+            "measure accuracy. Add two photos of each class from where the model will be used, as "
+            "a shifted set, or add at least two more training images of each class."
+        )
     if len(np.unique(folds[folds >= 0])) < count:
         raise InputError(
             f"{len(fold):,} {'groups' if grouped else 'images'} are too few to hold out in {count} "
@@ -52,4 +58,4 @@ def held_out(manifest: pa.Table, count: int) -> Collection:
         notes.append(
             f"{kept:,} images are never held out, because their class would have none to train on"
         )
-    return Collection(manifest, splits, notes=tuple(notes))
+    return Collection(manifest, splits, notes=tuple(notes), stand_in=True)

@@ -1,7 +1,7 @@
 """The common output of all readers, so that later code does not depend on a dataset's kind."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +24,8 @@ def manifest_of(
     """A row per example, in file order.
 
     A box is (left, top, right, bottom) in upright pixels or, where it has a frame, in an image of
-    the frame's width and height. A translated variant fills in `shift`.
+    the frame's width and height. A translated variant fills in `shift`, and a corrupted image has
+    the name of its `corruption`.
     """
 
     def numbers(values: Sequence[Sequence[float] | None] | None) -> pa.Array:
@@ -38,6 +39,7 @@ def manifest_of(
             "box": numbers(boxes),
             "frame": numbers(frames),
             "shift": numbers(None),
+            "corruption": pa.nulls(len(paths), pa.string()),
         }
     )
 
@@ -54,6 +56,32 @@ class Collection:
     synthetic: bool = False
     notes: tuple[str, ...] = ()
     in_test: np.ndarray | None = None  # per row, if the data defines its own val and test
+    one_model: bool = False  # whether the splits share their training rows, and one model
+    # Whether the shifted rows are only training photos that were held out, for want of real ones.
+    stand_in: bool = False
+    domains: tuple[str, ...] = ()  # the training folders, if there are several
+    domain: np.ndarray | None = None  # per row, its index in `domains`, or -1
+    altered_from: tuple[int, ...] = ()  # the original of each of the last rows, which are altered
+
+    def with_altered(self, rows: np.ndarray, altered: pa.Table) -> "Collection":
+        """Appends `altered`, which holds another version of each of `rows`."""
+
+        def extended(values: np.ndarray | None) -> np.ndarray | None:
+            return None if values is None else np.concatenate([values, values[rows]])
+
+        return replace(
+            self,
+            manifest=pa.concat_tables([self.manifest, altered]),
+            in_test=extended(self.in_test),
+            domain=extended(self.domain),
+            altered_from=(*self.altered_from, *self.originals[rows].tolist()),
+        )
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """Each row's unaltered version: the row itself, unless `with_altered` added it."""
+        unaltered = np.arange(len(self.manifest) - len(self.altered_from))
+        return np.concatenate([unaltered, np.array(self.altered_from, np.int64)])
 
     @cached_property
     def classes(self) -> list[str]:
@@ -110,6 +138,12 @@ class Dataset:
     copies: dict[int, int] = field(default_factory=dict, repr=False)
     # Maps each shifted row that is scored despite looking like a training row to that row.
     doubtful_copies: dict[int, int] = field(default_factory=dict, repr=False)
+    # Whether the splits share one training set, so that one model is trained for all of them.
+    one_model: bool = False
+    # Whether val holds real shifted photos that a model may also be trained on.
+    val_is_shifted: bool = False
+    # Those of val and test that were held out of the training photos.
+    held_out: tuple[str, ...] = ()
 
 
 def lost_classes(dataset: Dataset, splits: Mapping[str, Split], reason: str) -> tuple[str, ...]:

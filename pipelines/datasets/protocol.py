@@ -51,7 +51,18 @@ def divide(
             test = in_test[rows]
             splits[given] = Split(given, np.setdiff1d(train, aside), aside, rows[~test], rows[test])
     notes = (SAME_OBJECTS,) if divides and by_group is None else ()
-    return checked(Dataset(name, collection, splits, clusters, collection.notes + notes), protocol)
+    real = not collection.stand_in and collection.manifest["shift"].null_count == len(clusters)
+    dataset = Dataset(
+        name,
+        collection,
+        splits,
+        clusters,
+        collection.notes + notes,
+        one_model=collection.one_model,
+        val_is_shifted=real and protocol.holds_out,
+        held_out=("val", "test") if collection.stand_in else (),
+    )
+    return checked(dataset, protocol)
 
 
 def without(dataset: Dataset, rows: Sequence[int]) -> Dataset:

@@ -26,7 +26,4 @@ def translated(collection: Collection, share: float, training_too: bool) -> Coll
         name: (train, count + np.searchsorted(scored, shifted))
         for name, (train, shifted) in collection.splits.items()
     }
-    in_test = collection.in_test
-    in_test = None if in_test is None else np.concatenate([in_test, in_test[scored]])
-    both = pa.concat_tables([manifest, moved.take(scored)])
-    return replace(collection, manifest=both, splits=splits, notes=notes, in_test=in_test)
+    return replace(collection.with_altered(scored, moved.take(scored)), splits=splits, notes=notes)

@@ -3,19 +3,21 @@
 import io
 import math
 import warnings
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from pipelines.images.corruptions import corrupt
 from pipelines.settings import Preprocessing
 from pipelines.storage import read_bytes
 
 Box = tuple[float, float, float, float]
 
 # The columns of a manifest that decide an example's picture.
-EXAMPLE_COLUMNS = ["path", "box", "frame", "shift"]
+EXAMPLE_COLUMNS = ["path", "box", "frame", "shift", "corruption"]
 MAX_PIXELS = 256_000_000
 # Detected from the content, not the extension. Pillow's other decoders, such as EPS, run external
 # programs.
@@ -39,7 +41,7 @@ def load(example: Mapping[str, Any], preprocessing: Preprocessing) -> np.ndarray
 def picture(
     content: bytes, example: Mapping[str, Any], preprocessing: Preprocessing
 ) -> Image.Image:
-    """Decodes a file to a square, upright RGB image, applying the example's box, margin and shift."""
+    """Decodes a file to a square, upright RGB image, as the example's columns describe it."""
     image, window = open_image(content), (0.0, 0.0, 1.0, 1.0)
     # Pillow turns a TIFF upright as it opens it.
     orientation = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
@@ -65,7 +67,10 @@ def picture(
     image, window = _as_rgb(image), (x + window[0] * width, y + window[1] * height, right, bottom)
     if shift := example.get("shift"):
         image, window = _shifted(image, window, shift)
-    return _square(image, window, preprocessing)
+    square = _square(image, window, preprocessing)
+    if corruption := example.get("corruption"):
+        return corrupt(square, corruption, seed=zlib.crc32(content))
+    return square
 
 
 def preprocess_image(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from pipelines.errors import InputError, listing
-from pipelines.images.decode import EXAMPLE_COLUMNS
 from pipelines.keys import key_of
 from pipelines.settings import Preprocessing
 from pipelines.storage import Location, State, states_of
@@ -109,7 +108,9 @@ def _files_key(manifest: pa.Table) -> str:
                 f"{len(missing):,} of {len(named):,} images are missing:{listing(missing, 200)}"
             ) from None
         digest.update("\0".join(paths).encode())
-        for column in (rows[name].combine_chunks() for name in EXAMPLE_COLUMNS[1:]):
+        for column in (rows[name].combine_chunks() for name in ("box", "frame", "shift")):
             digest.update(column.is_null().to_numpy(zero_copy_only=False).tobytes())
             digest.update(column.flatten().to_numpy().tobytes())
+        if rows["corruption"].null_count < len(rows):
+            digest.update(json.dumps(rows["corruption"].to_pylist()).encode())
     return digest.hexdigest()
