@@ -1,4 +1,4 @@
-"""Which trials run and what came of them: settings, the Tune driver, the record, the verdict.
+"""The hyperparameter search: sweep settings, scheduling on Ray Tune, results and the verdict.
 
 The public names load when they are first used, so importing this brings in neither torch nor Ray.
 """

@@ -1,4 +1,4 @@
-"""What a cache holds, and how it is emptied."""
+"""Lists and clears the sections of a cache."""
 
 import re
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ from pipelines.errors import InputError
 from pipelines.storage import Location
 from pipelines.storage.cache import SECTIONS, default_cache
 
-# The rest is rebuilt in minutes. A source model may have taken days.
-COSTLY = ("sources",)
+# Not cleared by default: a source model may have taken days to train. The other sections are
+# rebuilt in minutes.
+EXPENSIVE_SECTIONS = ("sources",)
 _OURS = re.compile(r"[0-9a-f]{16}|^\.upload-")
 
 
@@ -22,7 +23,7 @@ class Section:
 
 
 def sections_of(cache: str | None, names: Sequence[str] = SECTIONS) -> list[Section]:
-    """`cache` may also be the --out of a cluster's sweep, which keeps its cache within."""
+    """`cache` may also be the --out folder of a cluster sweep, which contains its own cache."""
     if unknown := [name for name in names if name not in SECTIONS]:
         raise InputError(f"A cache has no section {unknown[0]}, only {', '.join(SECTIONS)}.")
     top = Location(cache) if cache else default_cache()
@@ -38,8 +39,10 @@ def sections_of(cache: str | None, names: Sequence[str] = SECTIONS) -> list[Sect
 
 
 def clear(cache: str | None, names: Sequence[str]) -> list[Section]:
-    """Returns what was there. With no names, all that is cheap to build again goes."""
-    sections = sections_of(cache, names or [name for name in SECTIONS if name not in COSTLY])
+    """Returns the sections as they were. With no names, clears those that are cheap to rebuild."""
+    sections = sections_of(
+        cache, names or [name for name in SECTIONS if name not in EXPENSIVE_SECTIONS]
+    )
     for section in sections:
         for entry in _entries(Location(section.location)):
             entry.remove()
@@ -47,5 +50,5 @@ def clear(cache: str | None, names: Sequence[str]) -> list[Section]:
 
 
 def _entries(folder: Location) -> list[Location]:
-    """Ours are named by a key, so a folder given by mistake loses nothing."""
+    """Only entries named like augtune's, so that a folder given by mistake loses no files."""
     return [Location(entry.path) for entry in folder.entries() if _OURS.search(entry.name)]

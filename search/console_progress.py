@@ -17,7 +17,7 @@ from search.engine.recording import Result
 from search.record import SHARED, Row
 
 SHOWN_TRIALS, SHOWN_JOBS = 5, 8
-# A log hears of a long job at least this often.
+# Without a terminal, a long job prints a progress line at least this often.
 HEARTBEAT_SECONDS = 60
 VERDICT = "Verdict runs"
 

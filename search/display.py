@@ -1,4 +1,4 @@
-"""How values are written for people."""
+"""Formats values and tables for terminals and CSV files."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 
 
 def console_for(stderr: bool = False) -> Console:
-    """Users' text stays text, and what goes to a pipe or a file is never cut to a width."""
+    """A console that reads no markup in users' text, and does not wrap output to a pipe or a file."""
     from rich.console import Console
 
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
@@ -38,7 +38,8 @@ def printable(text: str) -> str:
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     lines: list[str] = []
-    # Only with its own line ending does the writer quote a carriage return. Pipes want ours.
+    # The writer quotes a carriage return only with its default line ending, CRLF. So write with
+    # that, then convert to LF for pipes.
     csv.writer(SimpleNamespace(write=lines.append)).writerows(
         [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
         for row in rows
@@ -77,7 +78,7 @@ def counted(count: int, noun: str) -> str:
 def table_of(
     columns: Sequence[str], rows: Sequence[Sequence[str]], text: Sequence[int] = (0,)
 ) -> Table:
-    """The columns at `text` are set left, and the others, numbers, right."""
+    """Columns whose index is in `text` are left-aligned. The others, numbers, are right-aligned."""
     from rich import box
     from rich.table import Table
 

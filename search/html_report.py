@@ -8,7 +8,7 @@ from plotly.offline import get_plotlyjs
 
 from pipelines.errors import InputError
 from pipelines.storage import Location
-from search.figures import SECTIONS, Findings, Focus, Panel, markup, outcome, panel, panels_of
+from search.figures import SECTIONS, Filters, Findings, Panel, markup, outcome, panel, panels_of
 from search.record import Record
 from search.report.text import grids
 
@@ -16,7 +16,7 @@ _OPENING = (
     '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
     '<meta name="generator" content="augtune">'
 )
-# The browser itself refuses any request. Plotly's WebGL code needs eval.
+# A content security policy that blocks all network requests. Plotly's WebGL code needs eval.
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; "
     "img-src data: blob:"
@@ -52,7 +52,7 @@ def write_html_report(
 
 def _page(records: Mapping[str, Record], photos: bool) -> str:
     sweeps = [Findings(name, record) for name, record in records.items()]
-    articles = [_sweep(findings, at, Focus(photos=photos)) for at, findings in enumerate(sweeps)]
+    articles = [_sweep(findings, at, Filters(photos=photos)) for at, findings in enumerate(sweeps)]
     if len(sweeps) > 1:
         links = _links({f"sweep-{at}": findings.name for at, findings in enumerate(sweeps)})
         panels = _panels([*outcome.compared(sweeps), *markup.comparison(sweeps)])
@@ -68,8 +68,8 @@ def _page(records: Mapping[str, Record], photos: bool) -> str:
     )
 
 
-def _sweep(findings: Findings, number: int, focus: Focus) -> str:
-    sections = {name: list(panels_of(name, findings, focus)) for name in SECTIONS}
+def _sweep(findings: Findings, number: int, filters: Filters) -> str:
+    sections = {name: list(panels_of(name, findings, filters)) for name in SECTIONS}
     sections["Tables"] = [markup.table(grid) for grid in grids(findings.report)]
     anchors = {f"{name.lower()}-{number}": name for name, panels in sections.items() if panels}
     body = [f'<h2 id="{a}">{name}</h2>{_panels(sections[name])}' for a, name in anchors.items()]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pipelines.errors import InputError
 from pipelines.storage import Location
-from search.query.database import TABLES, VIEWS, Parameters, answer
+from search.query.database import TABLES, VIEWS, Parameters, run_query
 from search.query.names import SweepLocation, named_records
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Results:
         return self.arrow(sql, parameters).to_pandas()
 
     def arrow(self, sql: str, parameters: Parameters = None) -> pa.Table:
-        return answer(self.records, sql, parameters)
+        return run_query(self.records, sql, parameters)
 
     def table(self, name: str) -> pd.DataFrame:
         """The whole of a table or a view."""

@@ -1,4 +1,4 @@
-"""A sweep from start to verdict."""
+"""Runs a sweep in this process, from reading the data to the verdict."""
 
 from contextlib import ExitStack
 from functools import cache
@@ -27,10 +27,11 @@ def run_sweep(
     address: str | None = None,
     code: Code = (),
 ) -> Record:
-    """Starts, resumes or extends the sweep in `out`. Ray is reached only if there is work for it.
+    """Starts, resumes or extends the sweep in `out`. Ray is started only if there is work to do.
 
-    It runs on the Ray that this program is connected to, else on the cluster at `address`, else on
-    a private one. `code` is the user's own modules, which the workers of those last two are given.
+    If this program is already connected to Ray, that Ray is used. Otherwise the sweep joins the
+    cluster at `address`, or starts a private Ray. In those two cases `code`, the user's own
+    modules, is sent to the workers.
     """
     if address:
         check_address(address)

@@ -15,7 +15,7 @@ from search.runtime.local.supervisor import Supervisor
 from search.runtime.stalls import StallLimits
 from search.sweep import Sweep
 
-# How often one launch starts its own Ray again. A cluster is not ours to start.
+# How many times one launch restarts its private Ray. A cluster is never restarted.
 RAY_RESTARTS = 3
 
 
@@ -37,7 +37,10 @@ class SweepRequest:
         run_sweep(self.sweep, self.out, ConsoleProgress(console), self.address, self.code)
 
     def run_in_subprocess(self, how_to_resume: str, detached: bool) -> None:
-        """Raises what the sweep raised. An interrupt stops the sweep before it goes on."""
+        """Re-raises the sweep's error.
+
+        On Ctrl-C it stops the sweep first, then re-raises the interrupt.
+        """
         StallLimits.from_environment()  # Refuses a bad value before any work.
         console = console_for(stderr=True)
         console.quiet = self.quiet

@@ -1,4 +1,4 @@
-"""A sweep's time and disk: its jobs, planned as if for real, at the pace of those that were timed."""
+"""Estimates a sweep's time and disk use, by planning its jobs and timing a sample of them."""
 
 import heapq
 from collections import defaultdict
@@ -19,12 +19,12 @@ from search.inputs import Inputs
 from search.sampler import Sampler
 from search.sampler.stopping import MIN_PEERS, STOPPED_SHARE, halfway
 
-# Past this many, the trials that were planned stand for the rest.
-MOST_PLANNED = 60
-TIMED_PER_KIND, MOST_TIMED = 3, 48
-# What Tune and the record add to a job, and what a JPEG of the store takes for each pixel.
+# At most this many trials are planned. The cost of the rest is extrapolated from them.
+MAX_PLANNED = 60
+TIMED_PER_KIND, MAX_TIMED = 3, 48
+# The overhead of Tune and the record for each job, and the bytes per pixel of a stored JPEG.
 JOB_SECONDS, ENCODED_BYTES = 0.25, 0.6
-# In the record: a run's rows, an epoch's, a prediction's, and an example's.
+# The bytes that the record uses for each run, epoch, prediction and example.
 RUN_BYTES, EPOCH_BYTES, PREDICTION_BYTES, EXAMPLE_BYTES = 500, 25, 1, 30
 
 
@@ -35,7 +35,7 @@ class Cost(BaseModel):
     search_runs: int | None
     verdict_runs: int
     store_bytes: int
-    # These come from the timed probe.
+    # The rest is known only after timing some jobs.
     seconds: float | None = None
     disk_bytes: int | None = None
     source_models: int | None = None  # still to be trained
@@ -68,14 +68,14 @@ def _trials(inputs: Inputs) -> int | None:
 
 
 def _finalists(inputs: Inputs, trials: int | None) -> int:
-    """With several datasets, each one's own finalists are trained on it too."""
+    """How many finalists train on a split. With several datasets, each also has its own."""
     search = inputs.sweep.search
     twice = len(inputs.data.datasets) > 1 and search.scope == "shared"
     return min(search.finalists * (1 + twice), 2 * search.finalists if trials is None else trials)
 
 
 @dataclass(frozen=True)
-class _Spent:
+class _JobCost:
     seconds: float
     disk: float
 
@@ -87,7 +87,7 @@ class SimulatedSweep:
         self.inputs, self.trials, sweep = inputs, _trials(inputs), inputs.sweep
         planner = Planner(inputs, inputs.cache)
         at_random = {"search": sweep.search.model_copy(update={"sampler": "random"})}
-        count = MOST_PLANNED if self.trials is None else min(self.trials, MOST_PLANNED)
+        count = MAX_PLANNED if self.trials is None else min(self.trials, MAX_PLANNED)
         drawn = list(islice(iter(Sampler(sweep.model_copy(update=at_random), 0).ask, None), count))
         policies: list[dict[str, Flat]] = [dict.fromkeys(inputs.data.splits, p) for p in drawn]
         self.planned = len(policies)
@@ -99,12 +99,12 @@ class SimulatedSweep:
         verdict = _jobs(plan for each in contenders for _, plan in planner.verdict_plans(each))
         self.verdict = {key: job for key, job in verdict.items() if key not in self.search}
 
-    def to_time(self) -> list[Job]:
-        """A few different jobs of each kind."""
+    def jobs_to_time(self) -> list[Job]:
+        """A sample of jobs to time: a few different ones of each kind."""
         kinds: dict[str, dict[str, Job]] = defaultdict(dict)
         for job in (self.search | self.verdict).values():
             kinds[_kind(job)].setdefault(key_of(job.settings.identity()), job)
-        each = max(1, min(TIMED_PER_KIND, MOST_TIMED // len(kinds)))
+        each = max(1, min(TIMED_PER_KIND, MAX_TIMED // len(kinds)))
         return [job for jobs in kinds.values() for job in islice(jobs.values(), each)]
 
     def cost(self, paces: dict[str, Pace], slots: int, startup: float) -> Cost:
@@ -114,7 +114,9 @@ class SimulatedSweep:
             by_kind[_kind(jobs[job_id])].append(astuple(pace))
         means = {kind: Pace(*np.mean(own, 0)) for kind, own in by_kind.items()}
         extracted: set[str] = set()
-        spent = {key: self._spent(job, means[_kind(job)], extracted) for key, job in jobs.items()}
+        spent = {
+            key: self._job_cost(job, means[_kind(job)], extracted) for key, job in jobs.items()
+        }
         sources = [key for key, job in jobs.items() if isinstance(job, Pretraining)]
         trials = [key for key in self.search if key not in sources]
         busy = sum(spent[key].seconds for key in trials) / slots
@@ -123,12 +125,14 @@ class SimulatedSweep:
             # The trials that are under way when the time is up run to their end.
             allowed = 60 * search.minutes / busy + slots / len(trials)
             scale = allowed if self.trials is None else min(scale, allowed)
-        ends = _ends([spent[key].seconds for key in self.search if key in sources], [0.0] * slots)
+        ends = _finish_times(
+            [spent[key].seconds for key in self.search if key in sources], [0.0] * slots
+        )
         if scale == 1:
-            ends = _ends([spent[key].seconds for key in trials], ends)
+            ends = _finish_times([spent[key].seconds for key in trials], ends)
         else:
             ends = [end + scale * busy for end in ends]
-        ends = _ends([spent[key].seconds for key in self.verdict], ends)
+        ends = _finish_times([spent[key].seconds for key in self.verdict], ends)
         counts = counted_cost(self.inputs)
         examples = sum(len(d.collection.manifest) for d in self.inputs.data.datasets.values())
         disk = sum(own.disk * (scale if key in trials else 1) for key, own in spent.items())
@@ -140,43 +144,48 @@ class SimulatedSweep:
         }
         return counts.model_copy(update=found)
 
-    def _spent(self, job: Job, pace: Pace, extracted: set[str]) -> _Spent:
-        """`extracted` gathers the features and backbones that a later probe will find ready."""
+    def _job_cost(self, job: Job, pace: Pace, extracted: set[str]) -> _JobCost:
+        """`extracted` collects the features and backbones that later probes will find in the cache."""
         dataset, settings = self.inputs.data.all_datasets[job.dataset], job.settings
         splits = [dataset.splits[name] for name in getattr(job, "runs", dataset.splits)]
-        kept = isinstance(job, Pretraining) or (isinstance(job, Training) and bool(job.weights))
-        scored = sum(len(rows) for split in splits for rows in split.scored(kept).values())
+        saves_weights = isinstance(job, Pretraining) or (
+            isinstance(job, Training) and bool(job.weights)
+        )
+        scored = sum(len(rows) for split in splits for rows in split.scored(saves_weights).values())
         seconds = JOB_SECONDS + pace.setup
         disk: float = RUN_BYTES * len(splits) + PREDICTION_BYTES * scored
         if settings.procedure.trains_network:
-            (split,), epochs = splits, settings.train.epochs * self._share_trained(job, kept)
+            (split,), epochs = (
+                splits,
+                settings.train.epochs * self._share_trained(job, saves_weights),
+            )
             epoch = len(split.train) * pace.training + len(split.val) * pace.evaluation
-            disk += EPOCH_BYTES * settings.train.epochs + kept * pace.weight_bytes
-            return _Spent(seconds + epochs * epoch + scored * pace.evaluation, disk)
+            disk += EPOCH_BYTES * settings.train.epochs + saves_weights * pace.weight_bytes
+            return _JobCost(seconds + epochs * epoch + scored * pace.evaluation, disk)
         copies, backbone = settings.probe.copies, key_of(str(job.start or job.seed), settings.model)
         images = copies * len(np.unique(np.concatenate([split.train for split in splits])))
         if (features := key_of(backbone, str(job.store.folder))) not in extracted:
             images += len(dataset.collection.manifest)
             disk += len(dataset.collection.manifest) * pace.feature_bytes
-        if kept and backbone not in extracted:
+        if saves_weights and backbone not in extracted:
             disk += pace.weight_bytes
-        extracted.update([features, backbone] if kept else [features])
+        extracted.update([features, backbone] if saves_weights else [features])
         rows = (1 + copies) * sum(len(split.train) for split in splits)
-        return _Spent(seconds + images * pace.evaluation + rows * pace.training, disk)
+        return _JobCost(seconds + images * pace.evaluation + rows * pace.training, disk)
 
-    def _share_trained(self, job: Job, kept: bool) -> float:
-        """Of a run's epochs, on average, where some trials are stopped halfway."""
+    def _share_trained(self, job: Job, saves_weights: bool) -> float:
+        """The expected fraction of a run's epochs that is trained, given early stopping."""
         if (
-            kept
+            saves_weights
             or not self.inputs.sweep.search.stops_early
             or not halfway(job.settings.train.epochs)
         ):
             return 1
-        return 1 - STOPPED_SHARE / 2 * max(0, 1 - MIN_PEERS / (self.trials or MOST_PLANNED))
+        return 1 - STOPPED_SHARE / 2 * max(0, 1 - MIN_PEERS / (self.trials or MAX_PLANNED))
 
 
 def _jobs(plans: Iterable[Plan]) -> dict[str, Job]:
-    """By id, each after the source model that it needs, unless that has been trained before."""
+    """The jobs by id. Each is preceded by the pre-training that it needs, unless that is cached."""
     jobs: dict[str, Job] = {}
     for plan in plans:
         if (source := plan.pretraining) and source.id not in jobs and not source.target.exists():
@@ -186,15 +195,15 @@ def _jobs(plans: Iterable[Plan]) -> dict[str, Job]:
 
 
 def _kind(job: Job) -> str:
-    """Equal for jobs that go at about the same pace."""
+    """A key that is equal for jobs that run at about the same speed."""
     settings = job.settings
     network = settings.model, settings.size, settings.method, settings.train.freeze
     view = [kind.cost_class(settings.flat()) for kind in AUGMENTATIONS]
     return key_of(job.dataset, network, view, settings.probe.layer, getattr(job, "epsilon", 0) > 0)
 
 
-def _ends(durations: Iterable[float], ends: Sequence[float]) -> list[float]:
-    """When each slot is free again, if every job takes the first that is."""
+def _finish_times(durations: Iterable[float], ends: Sequence[float]) -> list[float]:
+    """When each worker slot finishes, if every job goes to the first free slot."""
     free = sorted(ends)
     for seconds in durations:
         heapq.heapreplace(free, free[0] + seconds)

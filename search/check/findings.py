@@ -1,4 +1,4 @@
-"""Counts a sweep's data as its runs will see it."""
+"""Gathers what `augtune check` reports: image counts, duplicates, resolution and cost."""
 
 import time
 from contextlib import ExitStack
@@ -19,7 +19,7 @@ from search.verdict.intervals import Estimator, Resolution, sample_of
 class SplitCounts(BaseModel):
     name: str
     dataset: str
-    train: int  # with in_domain
+    train: int  # including in_domain
     in_domain: int
     val: int
     test: int
@@ -47,7 +47,7 @@ class Check(BaseModel):
 
 
 def check_of(sweep: Sweep, progress: Progress, quick: bool = False, code: Code = ()) -> Check:
-    """Unless it is `quick`, this builds the image stores, which the sweep then finds ready."""
+    """Unless `quick` is set, this builds the image stores, which the sweep then reuses."""
     inputs = Inputs(sweep)
     cost = counted_cost(inputs) if quick else _prepare_and_time(inputs, progress, code)
     datasets = inputs.data.datasets.values()

@@ -1,4 +1,4 @@
-"""A check, for people. Its JSON has the whole of every list that is cut here."""
+"""Prints the result of `augtune check`. Long lists are cut here, and complete in --json."""
 
 from rich import filesize
 from rich.console import Console
@@ -8,14 +8,14 @@ from search.check.findings import Check, SplitCounts
 from search.display import counted, duration_text, printable, table_of
 from search.verdict.intervals import ASSUMED_DISAGREEMENT, Resolution
 
-MOST_CLASSES, MOST_NAMED = 30, 10
+MAX_CLASSES, MAX_NAMED = 30, 10
 
 
 def print_check(check: Check, console: Console) -> None:
     def say(line: str = "") -> None:
         console.print(printable(line), soft_wrap=True)
 
-    columns = ["split", "train", "of it in-domain", "val", "test", "classes"]
+    columns = ["split", "train", "of which in-domain", "val", "test", "classes"]
     rows = [
         [s.name, *(f"{n:,}" for n in (s.train, s.in_domain, s.val, s.test, len(s.classes)))]
         for s in check.splits
@@ -27,19 +27,19 @@ def print_check(check: Check, console: Console) -> None:
     say()
     for split in check.splits:
         for part, names in split.missing.items():
-            more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-            say(f"{split.name}: {part} has no images of {', '.join(names[:MOST_NAMED])}{more}.")
+            more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
+            say(f"{split.name}: {part} has no images of {', '.join(names[:MAX_NAMED])}{more}.")
     for note in check.notes:
         say(f"Note: {note}")
     copies = [f"{copy.image} is a copy of {copy.original}" for copy in check.copies or ()]
     alike = [f"{c.image} looks like {c.original}" for c in check.doubtful_copies or ()]
     for lines in (copies, alike, check.skipped):
-        for line in lines[:MOST_NAMED]:
+        for line in lines[:MAX_NAMED]:
             say(f"  {line}")
-        if len(lines) > MOST_NAMED:
-            say(f"  and {len(lines) - MOST_NAMED:,} more, which --json lists")
+        if len(lines) > MAX_NAMED:
+            say(f"  and {len(lines) - MAX_NAMED:,} more, which --json lists")
     if check.copies is None:
-        say("The images were not opened, so copies and unreadable files are still counted.")
+        say("The images were not opened, so these counts include copies and unreadable files.")
     elif not copies and not alike:
         say("No shifted image is a copy of a training image.")
     say()
@@ -49,32 +49,35 @@ def print_check(check: Check, console: Console) -> None:
 
 
 def _print_classes(splits: list[SplitCounts], console: Console) -> None:
-    """With many classes, those that have the fewest training images."""
+    """Prints image counts by class. With many classes, shows those with the fewest training images."""
     shown = splits[:3]
     names = list(dict.fromkeys(name for split in shown for name in split.classes))
     rarest = sorted(names, key=lambda name: shown[0].by_class.get(name, {}).get("train", 0))
     rows = [
         [name, *(" / ".join(f"{n:,}" for n in s.by_class.get(name, {}).values()) for s in shown)]
-        for name in (names if len(names) <= MOST_CLASSES else rarest[:MOST_CLASSES])
+        for name in (names if len(names) <= MAX_CLASSES else rarest[:MAX_CLASSES])
     ]
     console.print(table_of(["class", *(f"{s.name}: train / val / test" for s in shown)], rows))
-    if len(names) > MOST_CLASSES or len(splits) > len(shown):
+    if len(names) > MAX_CLASSES or len(splits) > len(shown):
         console.print("--json has every class of every split.")
 
 
 def _resolution_text(resolution: Resolution) -> str:
-    images = f"The verdict will rest on {counted(resolution.images, 'image')}"
+    images = f"The verdict will be measured on {counted(resolution.images, 'image')}"
     if resolution.difference >= 1:
         return (
             f"{images}: too few to show any difference between two policies in this sweep's "
             "objective. Add shifted images."
         )
     text = (
-        f"{images}. To count as a win, a gain must be about {100 * resolution.difference:.1f} "
-        f"points or more, for policies that differ on {ASSUMED_DISAGREEMENT:.0%} of the images."
+        f"{images}. To stand out from the noise, a gain must be about "
+        f"{100 * resolution.difference:.1f} points or more, assuming that two policies disagree "
+        f"on {ASSUMED_DISAGREEMENT:.0%} of the images."
     )
     if (alike := resolution.difference_if_alike) > 1.01 * resolution.difference:
-        outcome = "no gain can be shown" if alike >= 1 else f"it is up to {100 * alike:.1f} points"
+        outcome = (
+            "no gain can be shown" if alike >= 1 else f"it takes up to {100 * alike:.1f} points"
+        )
         text += f" If neighbouring files or a group's images are alike, as in a video, {outcome}."
     return text
 

@@ -18,10 +18,10 @@ from search.runtime.placement import Placement
 
 
 def timed_cost(inputs: Inputs, placement: Placement, ray_seconds: float) -> Cost:
-    """Needs a running Ray and the image stores. All slots are kept busy, as they will be."""
+    """Needs a running Ray and the image stores. Keeps every slot busy, as a real sweep does."""
     slots = placement.slots([node["Resources"] for node in live_nodes()])
     simulated = SimulatedSweep(inputs)
-    jobs, started = simulated.to_time(), time.monotonic()
+    jobs, started = simulated.jobs_to_time(), time.monotonic()
     _on_workers(_import, inputs, placement, jobs[:1] * slots)
     startup = ray_seconds + time.monotonic() - started
     jobs += [jobs[at % len(jobs)] for at in range(-len(jobs) % slots)]
@@ -43,11 +43,11 @@ def _on_workers(
         return ray.get([start(job, datasets[job.dataset], placement.resources) for job in jobs])
     except RayError as error:
         cause = getattr(error, "cause", error)
-        raise InputError(f"A run would fail at its first steps: {cause!r}") from None
+        raise InputError(f"A run would fail in its first training steps: {cause!r}") from None
 
 
 def _import(job: Job, dataset: Dataset, resources: Resources) -> None:
-    """What a worker does before its first step."""
+    """Does the imports of a new worker, so that its start-up time can be measured."""
     import torch._dynamo  # noqa: F401 (which the first optimiser brings in)
 
     import pipelines.speed  # noqa: F401

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 app = typer.Typer(
-    help="Find the augmentation and pre-training under which a classifier holds up on shifted data.",
+    help="Find the augmentation and pre-training that keep a classifier accurate on shifted data.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -17,5 +17,7 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in search.trials=50."),
 ]
-Folders = Annotated[list[str], typer.Argument(metavar="DIR...", help="Sweeps' --out folders.")]
+Folders = Annotated[
+    list[str], typer.Argument(metavar="DIR...", help="The --out folder of each sweep.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -16,14 +16,15 @@ CacheOption = Annotated[
     typer.Option(
         "--cache",
         metavar="DIR",
-        help="A sweep's cache, or the --out of one that ran on a cluster. By default, this machine's.",
+        help="The cache folder, or the --out folder of a sweep that ran on a cluster. "
+        "By default, this machine's cache.",
     ),
 ]
 
 
 @cache.command("list")
 def list_(location: CacheOption = None, as_json: AsJson = False) -> None:
-    """Show each section's size."""
+    """Show the size of each section of the cache."""
     import json
     from dataclasses import asdict
 
@@ -45,7 +46,11 @@ def clear(
     sections: Annotated[list[str] | None, typer.Argument(metavar="[SECTION]...")] = None,
     location: CacheOption = None,
 ) -> None:
-    """Empty sections, while no sweep uses them. By default all but sources, the costly one."""
+    """Delete sections of the cache. Do not run this while a sweep is using them.
+
+    By default it deletes every section except sources, whose pre-trained models can take days to
+    train again.
+    """
     from rich.filesize import decimal
 
     from search import caches

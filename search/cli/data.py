@@ -1,4 +1,4 @@
-"""The commands that come before a sweep."""
+"""The commands that prepare a sweep: init, check and fetch."""
 
 import sys
 from pathlib import Path
@@ -16,7 +16,9 @@ def init(
     data: Annotated[
         str, typer.Argument(help="A folder of photos, a manifest or a public dataset.")
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The sweep file.")] = Path("sweep.yaml"),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The sweep file to write.")] = Path(
+        "sweep.yaml"
+    ),
     layout: Annotated[
         Literal["domains", "groups", "manifest"] | None,
         typer.Option(help="Read the folders as domain/class, as class/group, or from a manifest."),
@@ -26,7 +28,7 @@ def init(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
 ) -> None:
-    """Write a sweep file for your data, sized for this machine."""
+    """Write a sweep file for your data, with a model and a budget that suit this machine."""
     from search.display import printable
     from search.init import write_sweep_for
 
@@ -40,7 +42,8 @@ def check(
     assignments: Assignments = None,
     as_json: AsJson = False,
     quick: Annotated[
-        bool, typer.Option("--quick", help="Only count: open no image and time nothing.")
+        bool,
+        typer.Option("--quick", help="Only count the images. Do not open them or time any run."),
     ] = False,
     code: Code = None,
 ) -> None:
@@ -62,13 +65,13 @@ def check(
 
 @app.command()
 def fetch(
-    dataset: Annotated[
-        str, typer.Argument(help="The dataset's kind, which is c-ccm, rgbd or icub.")
-    ],
-    to: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: data/DATASET]")] = None,
+    dataset: Annotated[str, typer.Argument(help="The dataset to download: c-ccm, rgbd or icub.")],
+    to: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to put it. [default: data/DATASET]")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Accept the terms without asking.")] = False,
     mirror: Annotated[
-        str | None, typer.Option(metavar="URL", help="Another address for it.")
+        str | None, typer.Option(metavar="URL", help="Download from this address instead.")
     ] = None,
 ) -> None:
     """Download and unpack a public dataset."""

@@ -1,4 +1,4 @@
-"""The commands that read a record."""
+"""The commands that read a sweep's results: query, report and dashboard."""
 
 import sys
 from typing import Annotated, Literal
@@ -9,12 +9,12 @@ from pipelines.errors import InputError
 from search.cli.app import AsJson, Folders, app
 
 RowFormat = Annotated[
-    Literal["table", "csv", "json"], typer.Option("--format", help="Of the rows.")
+    Literal["table", "csv", "json"], typer.Option("--format", help="The output format.")
 ]
 
 
 class _WithoutPandas:
-    """Arrow and DuckDB import pandas wherever they find it, and a printed query needs none of it."""
+    """Hides pandas. Arrow and DuckDB import it if they can, and printing a query does not need it."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == "pandas":
@@ -24,10 +24,15 @@ class _WithoutPandas:
 @app.command()
 def query(
     folders: Folders,
-    sql: Annotated[str, typer.Argument(metavar="SQL", help="One DuckDB query, or - to read it.")],
+    sql: Annotated[
+        str,
+        typer.Argument(
+            metavar="SQL", help="One DuckDB query, or - to read it from standard input."
+        ),
+    ],
     form: RowFormat = "table",
 ) -> None:
-    """Ask the records of one sweep or several in SQL.
+    """Query the results of one or more sweeps with SQL.
 
     Start with "SELECT * FROM leaderboard LIMIT 10". "SHOW TABLES" lists the tables and views, and
     "DESCRIBE trials" the columns of one.
@@ -45,17 +50,20 @@ def report(
     folders: Folders,
     as_json: AsJson = False,
     html: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write a page with the figures.")
+        str | None, typer.Option(metavar="FILE", help="Write an HTML report with the figures.")
     ] = None,
-    photos: Annotated[bool, typer.Option(help="Show misclassified images in that page.")] = True,
+    photos: Annotated[
+        bool, typer.Option(help="Include misclassified images in the HTML report.")
+    ] = True,
     form: Annotated[
-        Literal["text", "markdown", "latex", "csv"], typer.Option("--format", help="Of the tables.")
+        Literal["text", "markdown", "latex", "csv"],
+        typer.Option("--format", help="The format of the tables."),
     ] = "text",
     table: Annotated[
         str | None, typer.Option(metavar="NAME", help="Print one table, such as differences.")
     ] = None,
 ) -> None:
-    """Print the verdict of one sweep or several, or write it as a web page."""
+    """Print how the best policy compares with the baselines, or write it as a web page."""
     import json
 
     from search.display import console_for
@@ -93,10 +101,13 @@ def report(
 def dashboard(
     folders: Folders,
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="[default: the first free one from 8501]")
+        int | None,
+        typer.Option(
+            min=1, max=65535, help="The port to listen on. [default: the first free one from 8501]"
+        ),
     ] = None,
 ) -> None:
-    """Follow sweeps in a browser, on this machine only."""
+    """Watch sweeps in a browser. The page can be opened from this machine only."""
     from search.dashboard.server import serve
     from search.results import Results
 
@@ -108,7 +119,7 @@ def dashboard(
 
 
 def print_data(text: str) -> None:
-    """A pipe gets it exactly. A terminal gets no control character from it."""
+    """Writes `text` unchanged to a pipe, and without control characters to a terminal."""
     from search.display import printable
 
     if sys.stdout.isatty():

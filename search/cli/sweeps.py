@@ -32,17 +32,21 @@ def run(
     address: Annotated[
         str | None,
         typer.Option(
-            metavar="HOST:PORT", help="Join this Ray cluster, or auto, from a node of it."
+            metavar="HOST:PORT",
+            help="Join a Ray cluster from one of its nodes: its address, or auto.",
         ),
     ] = None,
     code: Code = None,
 ) -> None:
-    """Run a sweep to its verdict. Run it again to resume or extend it."""
+    """Search for the best policy and compare it with the baselines.
+
+    Run the same command again to resume or extend the sweep.
+    """
     from pipelines.storage import Location
     from search.subprocess_sweep import SweepRequest
 
     request = SweepRequest(_load(sweep, assignments, code), Location(out), address, code or ())
-    _to_verdict(partial(request.run_in_subprocess, RESUME, detached=False), out)
+    _run_and_report(partial(request.run_in_subprocess, RESUME, detached=False), out)
 
 
 @app.command()
@@ -54,16 +58,18 @@ def submit(
     ],
     assignments: Assignments = None,
     code: Code = None,
-    detach: Annotated[bool, typer.Option("--detach", help="Print the job's id and leave.")] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Print the job's id and exit without waiting.")
+    ] = False,
 ) -> None:
     """Run a sweep as a job on a Ray cluster. Submit it again to follow, resume or extend it."""
-    from search.runtime.cluster.submit import Jobs
+    from search.runtime.cluster.submit import JobServer
 
     def say(line: str) -> None:
         typer.echo(line, err=True)
 
     settings = _load(sweep, assignments, code)
-    jobs = Jobs(address)
+    jobs = JobServer(address)
     job_id, is_new = jobs.submit(settings, out, code or ())
     say(f"Submitted {job_id}" if is_new else f"{job_id} is already running")
     advice = f"Watch it: {jobs.command('logs --follow', job_id)}\n"
@@ -75,26 +81,30 @@ def submit(
     try:
         raise typer.Exit(jobs.follow(job_id, say, typer.echo))
     except KeyboardInterrupt:
-        say(f"The job goes on.\n{advice}")
+        say(f"The job is still running.\n{advice}")
         raise typer.Exit(130) from None
 
 
 @app.command(hidden=True)
 def job() -> None:
-    """What a submitted job runs, in the folder that was shipped with it."""
+    """The entry point of a submitted job. It starts in the folder that was uploaded with the job."""
     import json
     import os
     from pathlib import Path
 
     from pipelines.storage import Location
-    from search.runtime.bundle import ORDER_FILE, VERDICT_FOLLOWS
+    from search.runtime.bundle import JOB_FILE, VERDICT_MARKER
     from search.subprocess_sweep import SweepRequest
     from search.sweep import Sweep
 
-    order = json.loads(Path(ORDER_FILE).read_text())
+    submitted = json.loads(Path(JOB_FILE).read_text())
     os.chdir("..")  # Another node on this host replaces this folder when it unpacks the job.
-    request = SweepRequest(Sweep.model_validate(order["sweep"]), Location(order["out"]), "auto", ())
-    _to_verdict(request.run_here, order["out"], VERDICT_FOLLOWS)  # `submit` explains a lost driver.
+    request = SweepRequest(
+        Sweep.model_validate(submitted["sweep"]), Location(submitted["out"]), "auto", ()
+    )
+    _run_and_report(
+        request.run_here, submitted["out"], VERDICT_MARKER
+    )  # `submit` explains a lost driver.
 
 
 def _load(sweep: str, assignments: list[str] | None, code: list[str] | None) -> Sweep:
@@ -105,7 +115,7 @@ def _load(sweep: str, assignments: list[str] | None, code: list[str] | None) -> 
     return load_sweep(sweep, assignments or ())
 
 
-def _to_verdict(run_sweep: Callable[[], None], out: str, heading: str | None = None) -> None:
+def _run_and_report(run_sweep: Callable[[], None], out: str, heading: str | None = None) -> None:
     from search.display import console_for
     from search.runtime.local.supervisor import SweepProcessError
 
@@ -115,7 +125,7 @@ def _to_verdict(run_sweep: Callable[[], None], out: str, heading: str | None = N
     except SweepProcessError as error:
         raise InputError(str(error)) from None
     except KeyboardInterrupt:
-        typer.echo(f"Stopped. What had finished is kept: {RESUME}.", err=True)
+        typer.echo(f"Stopped. The finished runs are kept: {RESUME}.", err=True)
         raise typer.Exit(130) from None
     from search.record import Record
     from search.report import report_of

@@ -1,4 +1,4 @@
-"""The commands that show a policy, take the winner home, and use it."""
+"""The commands that preview a policy, export the winner, and predict with it."""
 
 from typing import Annotated
 
@@ -8,9 +8,14 @@ from pipelines.errors import InputError
 from search.cli.app import Assignments, SweepName, app
 from search.cli.results import RowFormat, print_data
 
-Split = Annotated[str | None, typer.Option(metavar="NAME", help="[default: the first]")]
+Split = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The split to use. [default: the first]")
+]
 AllowCode = Annotated[
-    bool, typer.Option("--allow-code", help="Let an exported file run the factory that it names.")
+    bool,
+    typer.Option(
+        "--allow-code", help="Allow importing and running the code that an exported file names."
+    ),
 ]
 
 
@@ -23,17 +28,19 @@ def preview(
         typer.Option(metavar="NAME", help="A baseline or an exported policy.json. Repeatable."),
     ] = None,
     along: Annotated[
-        str | None, typer.Option(metavar="KEY[=V,V...]", help="A row for each value of a setting.")
+        str | None,
+        typer.Option(metavar="KEY[=V,V...]", help="Show one row for each value of a setting."),
     ] = None,
-    images: Annotated[int, typer.Option(min=1, max=64, help="How many columns.")] = 8,
+    images: Annotated[int, typer.Option(min=1, max=64, help="How many images to show.")] = 8,
     split: Split = None,
     seed: Annotated[
-        int, typer.Option(min=0, max=2**31, help="Picks the images and the draws.")
+        int,
+        typer.Option(min=0, max=2**31, help="The seed that picks the images and augments them."),
     ] = 0,
     out: Annotated[str, typer.Option(metavar="FILE", help="The picture to write.")] = "preview.png",
     allow_code: AllowCode = False,
 ) -> None:
-    """Draw your own images under the sweep's policies."""
+    """Write a picture that shows how the sweep's policies augment your images."""
     from search.sweep.loading import load_sweep
 
     loaded = load_sweep(sweep, assignments or ())
@@ -50,15 +57,20 @@ def preview(
 @app.command()
 def export(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A sweep's --out folder.")],
-    to: Annotated[str | None, typer.Option(metavar="FOLDER", help="[default: DIR/export]")] = None,
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="Where to write the files. [default: DIR/export]"),
+    ] = None,
     split: Split = None,
     policy: Annotated[
-        str | None, typer.Option(metavar="NAME", help="[default: the recommended one]")
+        str | None,
+        typer.Option(metavar="NAME", help="The policy to export. [default: the recommended one]"),
     ] = None,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="PART", help="policy, model or study. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="PART", help="Export only the policy, model or study. Repeatable."),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace files that are there.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace existing files.")] = False,
 ) -> None:
     """Write the recommended policy, its trained model, and an Optuna study."""
     from search.export.files import export as write
@@ -76,9 +88,14 @@ def predict(
         list[str], typer.Argument(metavar="IMAGE...", help="Images, folders, or tables with boxes.")
     ],
     form: RowFormat = "table",
-    device: Annotated[str | None, typer.Option(help="[default: a GPU if there is one]")] = None,
+    device: Annotated[
+        str | None, typer.Option(help="The torch device. [default: a GPU if there is one]")
+    ] = None,
     network: Annotated[
-        str | None, typer.Option(metavar="MODULE:FACTORY", help="Where your own network is now.")
+        str | None,
+        typer.Option(
+            metavar="MODULE:FACTORY", help="The factory of your own network, if it has moved."
+        ),
     ] = None,
     allow_code: AllowCode = False,
 ) -> None:

@@ -13,41 +13,41 @@ from streamlit.delta_generator import DeltaGenerator
 
 from pipelines.errors import InputError
 from search.display import counted, duration_text, percent
-from search.figures import Findings, Focus, Panel, markup, outcome, panel, panels_of, training
+from search.figures import Filters, Findings, Panel, markup, outcome, panel, panels_of, training
 from search.query.database import TABLES, VIEWS
 from search.query.formats import as_csv
 from search.query.limited import Limits, limited_query
 from search.report.text import Grid, grids
 
 FIRST_QUERY = "SELECT * FROM leaderboard LIMIT 10"
-MOST_ERRORS = 10
+MAX_ERRORS = 10
 
 _EMPTY = {
-    "Search": "No complete trial yet, or none that the filters let through.",
+    "Search": "No trial has completed yet, or none matches the filters.",
     "Splits": "Nothing to show yet. These views need a verdict, or a search of PRIME or of layers.",
-    "Mistakes": "The mistakes come from the verdict's runs, and there is no verdict yet.",
+    "Mistakes": "Misclassified images appear here once the sweep has reached its verdict.",
 }
 
 
-def _overview(sweeps: Sequence[Findings], focus: Focus) -> None:
+def _overview(sweeps: Sequence[Findings], filters: Filters) -> None:
     (findings,) = sweeps
     st.html(markup.summary(findings))
-    panels = list(panels_of("Verdict", findings, focus)) or outcome.progress(findings, focus)
+    panels = list(panels_of("Verdict", findings, filters)) or outcome.progress(findings, filters)
     _show(panels)
     if findings.report.notes:
         st.html(markup.notes(findings.report.notes))
     _show(markup.table(grid) for grid in grids(findings.report))
 
 
-def _section(name: str, sweeps: Sequence[Findings], focus: Focus) -> None:
-    if not _show(panels_of(name, sweeps[0], focus)):
+def _section(name: str, sweeps: Sequence[Findings], filters: Filters) -> None:
+    if not _show(panels_of(name, sweeps[0], filters)):
         st.info(_EMPTY[name])
 
 
-def _trials(sweeps: Sequence[Findings], focus: Focus) -> None:
+def _trials(sweeps: Sequence[Findings], filters: Filters) -> None:
     (findings,) = sweeps
-    trials = findings.trials(focus).sort_values("score", ascending=False, kind="stable")
-    st.html(markup.titled(counted(len(trials), "trial"), "Best first. Scores are on val, in %."))
+    trials = findings.trials(filters).sort_values("score", ascending=False, kind="stable")
+    st.html(markup.titled(counted(len(trials), "trial"), "Best first. Validation scores in %."))
     if len(trials):
         scope = ["scope"] if findings.settings["search"]["scope"] == "per_split" else []
         shown = trials[["trial_id", *scope, "status", "score", *findings.space, "seconds"]]
@@ -67,7 +67,7 @@ def _trials(sweeps: Sequence[Findings], focus: Focus) -> None:
             with st.container(border=True):
                 _details(findings, trials[trials["trial_id"] == chosen].iloc[0])
     _show(_errors(findings))
-    _show(panels_of("Trials", findings, focus))
+    _show(panels_of("Trials", findings, filters))
 
 
 def _details(findings: Findings, trial: pd.Series) -> None:
@@ -92,12 +92,12 @@ def _details(findings: Findings, trial: pd.Series) -> None:
     _show([markup.table(Grid("runs", "Its runs", columns, rows, (0, 1, 5, 6)))])
     _show(training.trial_curves(findings, number))
     with st.expander("Every setting"):
-        for run in runs[: panel.MOST_FACETS]:
+        for run in runs[: panel.MAX_FACETS]:
             st.html(markup.titled(run["split"], "", markup.chips(json.loads(run["settings"]))))
 
 
 def _errors(findings: Findings) -> Iterable[Panel]:
-    """Each different error once, whether a trial, the verdict or a source model met it."""
+    """Lists each distinct error once, from trials, verdict runs and pre-training."""
     tables = [findings.record.read(name, ["error"]).drop_null() for name in ("runs", "sources")]
     errors = pa.concat_tables(tables)["error"].to_pandas()
     if len(errors):
@@ -105,25 +105,25 @@ def _errors(findings: Findings) -> Iterable[Panel]:
         listed = "".join(
             f"<details><summary>{counted(size, 'run')}: {escape(message)}</summary>"
             f"<pre>{escape(text)}</pre></details>"
-            for message, size, text in kinds.nlargest(MOST_ERRORS, "size").itertuples()
+            for message, size, text in kinds.nlargest(MAX_ERRORS, "size").itertuples()
         )
         yield Panel("Errors", "", listed, wide=True)
 
 
-def _compare(sweeps: Sequence[Findings], focus: Focus) -> None:
+def _compare(sweeps: Sequence[Findings], filters: Filters) -> None:
     if len(sweeps) < 2:
         st.info("Choose two sweeps or more.")
     else:
         _show([*outcome.compared(sweeps), *markup.comparison(sweeps)])
 
 
-def _sql(sweeps: Sequence[Findings], focus: Focus) -> None:
+def _sql(sweeps: Sequence[Findings], filters: Filters) -> None:
     limits = Limits()
     caption = (
         f"Views: {', '.join(VIEWS)}. Tables: {', '.join(TABLES)}. A query can only read them, "
         f"for up to {limits.seconds:g} s and {limits.rows:,} rows."
     )
-    st.html(markup.titled("Ask the record", caption))
+    st.html(markup.titled("Query the results", caption))
     with st.form("sql", border=False):
         sql = st.text_area("SQL", FIRST_QUERY, height=130, label_visibility="collapsed")
         if not st.form_submit_button("Run", type="primary"):
@@ -139,7 +139,7 @@ def _sql(sweeps: Sequence[Findings], focus: Focus) -> None:
 
 
 def _show(panels: Iterable[Panel]) -> int:
-    """Two abreast, unless they are wide. Returns how many there were."""
+    """Lays out panels two to a row, or one if it is wide. Returns how many there were."""
     count = 0
     free: list[DeltaGenerator] = []
     for shown in panels:
@@ -155,7 +155,7 @@ def _show(panels: Iterable[Panel]) -> int:
     return count
 
 
-PAGES: dict[str, Callable[[Sequence[Findings], Focus], None]] = {
+PAGES: dict[str, Callable[[Sequence[Findings], Filters], None]] = {
     "Verdict": _overview,
     "Search": partial(_section, "Search"),
     "Trials": _trials,

@@ -1,4 +1,4 @@
-"""Keeps one reading of each sweep for all visitors, until its record changes."""
+"""Caches each sweep's data for all browser sessions, until its record changes."""
 
 from collections.abc import Hashable
 
@@ -8,7 +8,7 @@ from search.record import Record
 _latest: dict[str, tuple[Hashable, Findings]] = {}
 
 
-def stamp_of(record: Record) -> Hashable:
+def version_of(record: Record) -> Hashable:
     """Changes whenever a launch begins, a job or a trial ends, or a verdict is reached."""
     ends = [record.read(table, ["finished_at"])[0] for table in ("runs", "trials", "sources")]
     return (
@@ -20,7 +20,7 @@ def stamp_of(record: Record) -> Hashable:
 
 def current(name: str, record: Record) -> Findings:
     """The same object for as long as the record is unchanged."""
-    stamp = stamp_of(record)
+    stamp = version_of(record)
     if name not in _latest or _latest[name][0] != stamp:
         _latest[name] = stamp, Findings(name, record)
     return _latest[name][1]

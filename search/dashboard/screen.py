@@ -13,7 +13,7 @@ from pipelines.fields import Value
 from search.dashboard import contents
 from search.dashboard.following import current
 from search.display import value_text
-from search.figures import Findings, Focus, markup
+from search.figures import Filters, Findings, markup
 from search.query.names import named_records
 
 FOLLOW_SECONDS = 3
@@ -52,8 +52,8 @@ def _show(locations: Sequence[str]) -> None:
     names = chosen if page == "Compare" else list(records) if page == "SQL" else [name]
     sweeps = [current(name, records[name]) for name in names]
     with st.sidebar:
-        focus = Focus() if page in ("Compare", "SQL") else _filters(sweeps[0], page)
-    contents.PAGES[page](sweeps, focus)
+        filters = Filters() if page in ("Compare", "SQL") else _filter_controls(sweeps[0], page)
+    contents.PAGES[page](sweeps, filters)
     if following:
         _follow(sweeps)
 
@@ -63,12 +63,12 @@ def _follow(sweeps: Sequence[Findings]) -> None:
     try:
         changed = any(current(shown.name, shown.record) is not shown for shown in sweeps)
     except InputError, OSError:
-        return  # Storage is away for a moment. What is on the screen is still true.
+        return  # Storage is briefly unreachable. What is on the screen is still valid.
     if changed:
         st.rerun()
 
 
-def _filters(findings: Findings, page: str) -> Focus:
+def _filter_controls(findings: Findings, page: str) -> Filters:
     """Their options come from the sweep's settings, so that new results do not reset them."""
     split = policy = None
     if len(findings.datasets) > 1:
@@ -76,7 +76,7 @@ def _filters(findings: Findings, page: str) -> Focus:
     if page == "Mistakes" and (names := [p.name for p in findings.report.policies]):
         policy = st.selectbox("Policy", names, names.index(findings.report.recommended or names[0]))
     if page not in ("Search", "Trials", "Splits"):
-        return Focus(split, policy)
+        return Filters(split, policy)
     statuses: list[str] = []
     if page == "Trials":
         known = ["complete", "pruned", "diverged", "failed"]
@@ -94,4 +94,4 @@ def _filters(findings: Findings, page: str) -> Focus:
             step = 1 if isinstance(whole[0], int) else (whole[1] - whole[0]) / 100
             if (ends := st.slider(title, *whole, whole, step, "%.3g", key=own)) != whole:
                 ranges[key] = ends
-    return Focus(split, policy, statuses, ranges, choices)
+    return Filters(split, policy, statuses, ranges, choices)

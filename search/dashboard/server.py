@@ -13,7 +13,7 @@ from search.record import Record
 
 ADDRESS, FIRST_PORT = "127.0.0.1", 8501
 
-# As flags, these outrank any of the user's Streamlit settings.
+# Passed as flags, so that they override the user's own Streamlit settings.
 _OPTIONS = {
     "server.address": ADDRESS,
     "server.allowedHosts": [ADDRESS, "localhost"],  # against DNS rebinding
@@ -29,7 +29,8 @@ _OPTIONS = {
     "runner.magicEnabled": False,
     "client.toolbarMode": "minimal",
     "client.showErrorLinks": False,
-    "client.disableDataExport": True,  # Its CSV would let a spreadsheet run a class's name.
+    # Its CSV export does not escape class names that a spreadsheet would run as formulas.
+    "client.disableDataExport": True,
     "theme.base": "light",
     "theme.font": "sans-serif",
     "theme.primaryColor": "#2563eb",

@@ -1,4 +1,4 @@
-"""Takes a sweep through its steps, and hands out their jobs. It knows nothing of Ray."""
+"""Runs a sweep's steps in order and hands out their jobs. It does not depend on Ray."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ class Coordinator:
         return not self._remaining
 
     def has_work(self) -> bool:
-        """Whether any job is left. With none, this has completed the sweep."""
+        """Advances the steps, and returns whether any job is left. If not, the sweep is complete."""
         remaining = self._remaining
         while remaining and not remaining[0].busy:
             if not remaining[0].advance():
@@ -46,7 +46,7 @@ class Coordinator:
         return None
 
     def on_result(self, job_id: str, result: Result) -> bool:
-        """Takes all that a job has done so far. False if it has ended or is to stop."""
+        """Takes a job's cumulative result. Returns False if the job has ended or should stop."""
         running = self.queue.running[job_id]
         running.result, plan = result, running.plan
         trains = isinstance(running.job, Training) and bool(result.epochs)

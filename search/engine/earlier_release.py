@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def is_from_release(launch: Launch) -> bool:
-    """Every later launch records `source.normalisation`, if only as null."""
+    """Whether 0.1.0 wrote this launch. Later versions always record `source.normalisation`."""
     return "normalisation" not in launch.settings["source"]
 
 
@@ -44,11 +44,11 @@ def recorded_code_keys(launches: list[Launch]) -> dict[str, str] | None:
 
 
 def with_recorded_names(sweep: Sweep, launches: list[Launch]) -> Sweep:
-    """Gives each lambda or partial the name, with 0.1.0's hash, that its place has in the record."""
+    """Renames each lambda or partial to the name, with 0.1.0's hash, recorded for the same setting."""
     content = sweep.model_dump(mode="json")
     renamed: dict[str, str] = {}
     for launch in filter(is_from_release, launches):
-        for old, new in _names_in_step(launch.settings, content):
+        for old, new in _paired_names(launch.settings, content):
             is_same = old.partition("@")[0] == new.partition("@")[0]
             if is_same and old != new and new not in renamed and old not in renamed.values():
                 renamed[new] = old
@@ -57,13 +57,13 @@ def with_recorded_names(sweep: Sweep, launches: list[Launch]) -> Sweep:
     return Sweep.model_validate(_replaced(content, renamed)) if renamed else sweep
 
 
-def _names_in_step(before: Any, now: Any) -> Iterator[tuple[str, str]]:
+def _paired_names(before: Any, now: Any) -> Iterator[tuple[str, str]]:
     if isinstance(before, dict) and isinstance(now, dict):
         for key in (key for key in now if key in before):
-            yield from _names_in_step(before[key], now[key])
+            yield from _paired_names(before[key], now[key])
     elif isinstance(before, list) and isinstance(now, list | tuple):
         for pair in zip(before, now, strict=False):
-            yield from _names_in_step(*pair)
+            yield from _paired_names(*pair)
     elif isinstance(before, str) and isinstance(now, str) and is_factory(now) and "@" in now:
         yield before, now
 
@@ -97,7 +97,10 @@ def check_recorded_code(record: Record, inputs: Inputs, launches: list[Launch]) 
 
 
 def _fits_stored_weights(record: Record, inputs: Inputs, name: str) -> bool:
-    """False if there are none. One file is read for each set of the factory's arguments."""
+    """Raises if the network does not fit the stored weights. Returns False if none are stored.
+
+    One file is read for each set of the factory's arguments.
+    """
     from pipelines.models.zoo import shapes_in, shapes_of
 
     compared = set()

@@ -1,4 +1,4 @@
-"""The jobs that wait or run. It records each run once, and trains source models before their runs."""
+"""The queue of jobs. It records each run once, and trains a source model before runs that need it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from search.record import Record, Row
 
 @dataclass
 class Running:
-    """`job` is the plan's own, or the pre-training that it waits for."""
+    """`job` is the plan's training job, or the pre-training that the plan is waiting for."""
 
     job: Job
     plan: Plan
@@ -58,7 +58,7 @@ class JobQueue:
         return self._start_from(self.waiting)
 
     def start_any(self, plans: Iterable[Plan]) -> Job | None:
-        """One of `plans` that is still needed and can start now. The others are not queued."""
+        """Starts one of `plans` that is still needed and ready, without queueing the others."""
         return self._start_from(self._new(plans))
 
     def finish(self, job_id: str, result: Result) -> None:
@@ -86,7 +86,7 @@ class JobQueue:
         return distinct(filter(None, unrecorded), queued)
 
     def _start_from(self, plans: list[Plan]) -> Job | None:
-        """Source models first, since runs wait for them. Then the oldest run that is ready."""
+        """Starts a missing source model first, since runs wait for it, or else the oldest ready run."""
         ready: int | None = None
         for at, plan in enumerate(plans):
             source = plan.pretraining
@@ -101,7 +101,7 @@ class JobQueue:
         return None if ready is None else self._start(plans[ready].job, plans.pop(ready))
 
     def _is_built(self, source: Pretraining) -> bool:
-        """Remembered, since each look into a bucket is a request."""
+        """Whether the source model exists. A yes is cached, since checking a bucket costs a request."""
         known = self._built_sources
         if source.id not in known and source.id not in self.running and source.target.exists():
             known.add(source.id)

@@ -1,4 +1,7 @@
-"""Opens the record for one launch, and refuses changes that would make its rows incomparable."""
+"""Records a launch: one start or restart of a sweep.
+
+It refuses changes of settings, data or code that would make new results incomparable with old ones.
+"""
 
 import json
 import platform
@@ -20,8 +23,9 @@ from search.record import FORMAT_VERSION, Launch, Record
 from search.sweep import Sweep
 from search.sweep.space import type_of
 
-# These decide which runs are made, where, or what they are compared with, but not a run's result.
-FREE = ("resources", "cache", "published", "policies")
+# These may change between launches. They decide which runs happen, where, or what they are compared
+# with, but not a run's result.
+MAY_CHANGE = ("resources", "cache", "published", "policies")
 FIXED_IN_SEARCH = ("metric", "combine", "scope", "seed")
 PACKAGES = (
     "augtune",
@@ -48,7 +52,7 @@ def refuse_changed_settings(record: Record, sweep: Sweep) -> None:
     ]
     if changes:
         raise InputError(
-            f"{record.folder} holds a sweep with other settings, whose rows would not be "
+            f"{record.folder} holds a sweep with other settings, so new results would not be "
             "comparable. Change these back, or choose another --out:" + listing(changes)
         )
 
@@ -69,11 +73,11 @@ def begin_launch(record: Record, sweep: Sweep, inputs: Inputs) -> None:
                 continue
             if fingerprints.get(name, fingerprint) != fingerprint:
                 raise InputError(
-                    f"{name} has changed since the sweep in {record.folder} began, so its rows "
+                    f"{name} has changed since the sweep in {record.folder} began, so new results "
                     "would not be comparable. Restore the files, or choose another --out."
                 )
     if launches:
-        record.tidy()
+        record.discard_incomplete()
     else:
         record.create({key: type_of(key, dimension) for key, dimension in sweep.space.items()})
     versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
@@ -84,8 +88,8 @@ def begin_launch(record: Record, sweep: Sweep, inputs: Inputs) -> None:
 
 
 def _comparable(sweep: Sweep) -> dict[str, Any]:
-    """The settings that shape a row. Locations are left out: fingerprints cover their content."""
-    content = sweep.model_dump(mode="json", exclude={*FREE, "data", "space", "search"})
+    """The settings that affect results. Paths are left out, since fingerprints cover their content."""
+    content = sweep.model_dump(mode="json", exclude={*MAY_CHANGE, "data", "space", "search"})
     content["search"] = sweep.search.model_dump(include=set(FIXED_IN_SEARCH))
     content["data"] = {
         str(at): reader.model_dump(exclude=reader.locations())

@@ -24,7 +24,7 @@ class Plan:
     trial_id: int | None
 
     def without(self, run_ids: Set[str]) -> Plan | None:
-        """The plan for its other runs, if it has any."""
+        """This plan without the runs in `run_ids`, or None if no run is left."""
         runs = {split: run for split, run in self.job.runs.items() if run not in run_ids}
         if len(runs) in (0, len(self.job.runs)):
             return self if runs else None
@@ -34,7 +34,10 @@ class Plan:
 
 
 def distinct(plans: Iterable[Plan], taken: Iterable[str] = ()) -> list[Plan]:
-    """Equal policies share a run. It stays in the first plan that has it, unless it is `taken`."""
+    """Removes duplicate runs, which equal policies produce.
+
+    A run stays in the first plan that has it. Runs in `taken` are removed from all plans.
+    """
     seen, kept = set(taken), []
     for plan in plans:
         if rest := plan.without(seen):
@@ -50,7 +53,7 @@ def _job_id(runs: Mapping[str, str]) -> str:
 class Planner:
     def __init__(self, inputs: Inputs, folder: Location) -> None:
         self.inputs, self.folder, self.sweep = inputs, folder, inputs.sweep
-        # Every trial has this seed, so that chance falls alike on the policies compared.
+        # All trials share this seed, so that the policies are compared under the same randomness.
         self.search_seed = seed_of(self.sweep.search.seed, "search")
 
     @property
@@ -62,13 +65,16 @@ class Planner:
         return self.plans(policies, self.search_seed, SEARCH, trial_id)
 
     def verdict_plans(self, policies: Mapping[str, Flat]) -> list[tuple[int, Plan]]:
-        """Each with its fresh seed. These are the only jobs that score test."""
+        """The verdict's plans, each with its seed. These are the only jobs that score the test set."""
         return [(s, plan) for s in self.fresh_seeds for plan in self.plans(policies, s, VERDICT)]
 
     def plans(
         self, policies: Mapping[str, Flat], seed: int, stage: str, trial_id: int | None = None
     ) -> list[Plan]:
-        """For a policy on each split. The splits of one probe share a job, and its features."""
+        """Plans a run on each split.
+
+        A linear probe's splits share one job, to extract features once.
+        """
         groups: dict[object, tuple[RunSettings, list[str]]] = {}
         for split, policy in policies.items():
             settings = self.inputs.data.settings_for(split, policy)
@@ -91,7 +97,8 @@ class Planner:
         )
         start = pretraining.target if pretraining else inputs.weights.file_for(settings)
         if start and not settings.procedure.trains_network and not settings.augments:
-            seed = self.search_seed  # Nothing is drawn, so the seeds of one source share a run.
+            # Nothing is random in this run, so all seeds with the same source model share it.
+            seed = self.search_seed
         identity = settings.identity(), start and start.stem
         runs = {split: key_of(*identity, split, seed, trial_id) for split in splits}
         job_id = _job_id(runs)
@@ -114,7 +121,10 @@ class Planner:
         return Plan(job, pretraining, stage, trial_id)
 
     def _pretraining(self, settings: RunSettings, seed: int) -> Pretraining | None:
-        """Its id covers only what affects the source model, so that many policies share it."""
+        """The pre-training job, if any.
+
+        Its id hashes only what affects the model, so policies share it.
+        """
         if settings.source.kind != "pretrain":
             return None
         inputs, own, dataset = self.inputs, settings.for_pretraining(), source_name(settings.source)

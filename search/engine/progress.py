@@ -18,13 +18,13 @@ class Progress:
         pass
 
     def say(self, line: str) -> None:
-        """Something that the user should read."""
+        """Shows a message to the user."""
 
     def begin_images(self, activity: str, total: int) -> None:
-        """Work that is counted in images, such as decoding them."""
+        """Starts an activity whose progress is counted in images, such as decoding."""
 
     def images_done(self, count: int) -> None:
-        """That many more."""
+        """Reports that `count` more images are done."""
 
     def workers_available(self, slots: int, device: str) -> None:
         """How many jobs can run at once. Called often, and mostly with no change."""

@@ -15,7 +15,7 @@ from search.record import Record, Row
 
 @dataclass
 class Result:
-    """What a worker has said of its job so far."""
+    """Everything that a worker has reported about its job so far."""
 
     epochs: list[Epoch] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
@@ -26,7 +26,7 @@ class Result:
     done: bool = False
 
     def ended(self, job: Job, status: Status, error: str | None = None) -> Result:
-        """This result, if the driver ends the job here."""
+        """The final result of a job that the driver ends early, with `status` for each of its runs."""
         splits = list(job.runs) if isinstance(job, Training) else [None]
         epoch = len(self.epochs) or None
         outcomes = [Outcome(status, split, epoch=epoch, error=error) for split in splits]
@@ -34,7 +34,10 @@ class Result:
 
 
 def write_runs(record: Record, plan: Plan, result: Result, dataset: Dataset) -> list[Row]:
-    """The details go first. The rows in `runs`, which are returned, commit them."""
+    """Writes the detail tables first and `runs` last, so that a run counts only once it is whole.
+
+    Returns the rows added to `runs`.
+    """
     job, runs = plan.job, []
     epochs: list[Row] = []
     scores: list[Row] = []
@@ -96,7 +99,7 @@ def _ending(result: Result, outcome: Outcome) -> Row:
 
 
 def _scores(dataset: Dataset, rows: np.ndarray, predicted: np.ndarray) -> Sequence[Row]:
-    """The whole part, whose group is null, and then each of its groups."""
+    """Accuracy rows: one for all the images, with a null group, and one for each group."""
     collection = dataset.collection
     correct, groups = predicted == collection.labels[rows], collection.groups[rows]
     sizes, hits = np.bincount(groups), np.bincount(groups, correct)

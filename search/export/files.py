@@ -1,4 +1,4 @@
-"""Writes what a user takes home: the winning policy, its trained model, and an Optuna study."""
+"""Exports the winning policy, its trained model and an Optuna study as files."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -72,13 +72,13 @@ def export(
 
 
 def _write_all(contents: Mapping[Location, bytes], force: bool) -> None:
-    """A refusal comes before the first write, so that a folder never holds half of two exports."""
+    """Checks every target before writing any, so that a folder never mixes two exports."""
     if folders := [file for file in contents if file.is_dir()]:
         raise InputError(f"{folders[0]} is a folder. Choose another --to.")
     taken = [file for file, new in contents.items() if file.exists() and file.read_bytes() != new]
     if taken and not force:
         raise InputError(
-            "These files hold something else. Choose another --to, or replace them with --force:"
+            "These files exist with other content. Choose another --to, or pass --force:"
             + listing([*map(str, taken)])
         )
     for file, content in contents.items():
@@ -147,7 +147,8 @@ def _model(record: Record, choice: Choice) -> bytes:
             "sweep's weights folder, or export with --only policy."
         ) from None
     description = _described(record, choice, "model", choice.runs[:1])
-    # A second key would be written in either order, and the same export would then differ.
+    # Use a single metadata key. safetensors writes several in arbitrary order, so the same export
+    # would give different bytes.
     return save(state, {METADATA_KEY: description.model_dump_json()})
 
 
@@ -159,6 +160,9 @@ def _remarks(record: Record, choice: Choice, asked: str | None) -> Iterator[str]
         yield f"That is the first of {count} splits. Choose another with --split."
     settings = json.loads(choice.runs[0]["settings"])
     if own := [n for key in ("model", "transform") if is_factory(n := settings.get(key) or "")]:
-        yield f"The files name your own code, and do not hold it. Keep {' and '.join(own)} with them."
+        yield (
+            "The files refer to your own code but do not contain it. "
+            f"Keep {' and '.join(own)} with them."
+        )
     if not RunSettings.from_recorded(settings).augments:
-        yield "This probe trained on the images as they are, so the policy itself changes none."
+        yield "This probe trained without augmentation, so the exported policy changes no image."

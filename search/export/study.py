@@ -35,7 +35,8 @@ def importances(space: Row, keys: Sequence[str], trials: pd.DataFrame) -> dict[s
     distributions = {key: d for key, d in _distributions(space).items() if key in keys}
     columns, draw = {}, random.Random(0)
     for key in keys:
-        # Where a setting has no effect, any value is as true as another. A random one says nothing.
+        # A trial in which the setting has no effect has no value for it. Fill in a random one,
+        # which adds no information.
         stand_ins = [None] if None in space[key] else trials[key].dropna().tolist()
         pairs = zip(trials[key], trials[key].notna(), strict=True)
         columns[key] = [value if known else draw.choice(stand_ins) for value, known in pairs]
@@ -48,7 +49,7 @@ def importances(space: Row, keys: Sequence[str], trials: pd.DataFrame) -> dict[s
 
 
 def journal_of(record: Record) -> bytes:
-    """A journal file with a study for each scope, since only one scope's scores compare."""
+    """An Optuna journal file with one study per scope, since scores compare only within a scope."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     distributions = _distributions(record.last_launch().settings["space"])
     curves, scopes = _curves(record), defaultdict(list)

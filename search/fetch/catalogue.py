@@ -1,4 +1,4 @@
-"""Where each public dataset is, on what terms, and where its files belong."""
+"""The public datasets: their download addresses, terms of use and file layouts."""
 
 import re
 from collections.abc import Callable
@@ -24,7 +24,7 @@ class Entry:
 
 
 def _zenodo_files(address: str) -> list[Remote]:
-    """The record's own list, since it may zip what is loose today."""
+    """Asks Zenodo for the list of files, since files that are separate today may be zipped later."""
     response = requests.get(address, timeout=TIMEOUT)
     response.raise_for_status()
     try:
@@ -38,7 +38,7 @@ def _zenodo_files(address: str) -> list[Remote]:
 
 
 def _files_at(*names: str) -> Callable[[str], list[Remote]]:
-    """Their publishers give no checksum. An archive's own ones are checked as it is unpacked."""
+    """For files without a published checksum. A zip's own checksums are verified on unpacking."""
 
     def files(address: str) -> list[Remote]:
         found = []

@@ -1,4 +1,4 @@
-"""A download that survives a cut connection, and is checked before it gets its name."""
+"""A resumable download, which is verified before it is moved to its final name."""
 
 import hashlib
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import requests
 from pipelines.errors import InputError
 
 TIMEOUT = 60
-# Attempts in a row that may fail without bringing a byte.
+# Give up after this many attempts in a row that make no progress.
 ATTEMPTS = 3
 
 
@@ -32,7 +32,7 @@ class Remote:
 
 
 def download(remote: Remote, target: Path, show: Callable[[int], None]) -> None:
-    """Continues what an earlier call left. `show` is told how many bytes are there."""
+    """Resumes a partial download. `show` is called with the number of bytes received so far."""
     partial = target.with_name(f"{target.name}.part")
     partial.touch()
     furthest, failures = partial.stat().st_size, 0

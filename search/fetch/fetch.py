@@ -1,4 +1,4 @@
-"""Shows a dataset's terms and size, and then brings whatever of it the folder lacks."""
+"""Shows a dataset's terms and size, then downloads the files that are missing."""
 
 import json
 from collections.abc import Callable
@@ -24,7 +24,7 @@ def fetch_dataset(
     name: str, folder: Path, mirror: str | None, agrees: Callable[[], bool], console: Console
 ) -> Path:
     if name not in CATALOGUE:
-        raise InputError(f"augtune knows no address for {name}. It fetches {', '.join(CATALOGUE)}.")
+        raise InputError(f"augtune cannot download {name}. It can fetch {', '.join(CATALOGUE)}.")
     entry, folder = CATALOGUE[name], folder.expanduser().absolute()
     address = mirror or entry.address
     try:
@@ -43,7 +43,7 @@ def fetch_dataset(
     try:
         with FileLock(folder / STATE / "lock", timeout=0):
             for remote in missing:
-                _bring(remote, entry, folder, console)
+                _fetch_file(remote, entry, folder, console)
     except Timeout:
         raise InputError(f"Another fetch is writing to {folder}. Wait for it.") from None
     for file, expected in entry.sha256.items():
@@ -65,8 +65,8 @@ def _is_unpacked(remote: Remote, folder: Path) -> bool:
     return intact and receipt["checksum"] == remote.checksum
 
 
-def _bring(remote: Remote, entry: Entry, folder: Path, console: Console) -> None:
-    """A copy that the user put in the folder is used, and kept. Ours goes once it is unpacked."""
+def _fetch_file(remote: Remote, entry: Entry, folder: Path, console: Console) -> None:
+    """Uses and keeps a copy that the user put in the folder. Deletes its own download once unpacked."""
     theirs, ours = folder / remote.name, folder / STATE / remote.name
     file = theirs if remote.matches(theirs) else ours
     is_archive = remote.name.endswith(".zip")

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from pipelines.errors import InputError
 
-# Photos hardly compress, and raw pixels by a factor of a few.
+# A guard against zip bombs. Photos hardly compress, and raw pixels only by a factor of a few.
 MAX_EXPANSION = 100
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from search.figures import mistakes, outcome, papers, parameters, training
-from search.figures.findings import Findings, Focus
+from search.figures.findings import Filters, Findings
 from search.figures.panel import Panel
 
-Drawing = Callable[[Findings, Focus], Iterable[Panel]]
+Drawing = Callable[[Findings, Filters], Iterable[Panel]]
 
 # A new figure is a function that yields its panels, or none where it does not apply, and its name here.
 SECTIONS: dict[str, list[Drawing]] = {
@@ -18,9 +18,9 @@ SECTIONS: dict[str, list[Drawing]] = {
 }
 
 
-def panels_of(section: str, findings: Findings, focus: Focus) -> Iterator[Panel]:
+def panels_of(section: str, findings: Findings, filters: Filters) -> Iterator[Panel]:
     for drawing in SECTIONS[section]:
-        yield from drawing(findings, focus)
+        yield from drawing(findings, filters)
 
 
 __all__ = ["SECTIONS", "Findings", "Focus", "Panel", "panels_of"]

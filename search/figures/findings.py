@@ -1,4 +1,4 @@
-"""What the figures draw from one sweep's record, each part read once and only when asked for."""
+"""One sweep's data for the figures. Each table is read once, when it is first needed."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,12 +15,12 @@ from search.report import Report, report_of
 from search.verdict.evidence import Evidence
 
 # A dataset with more splits than this, such as RGB-D's ten, is shown as their mean.
-MOST_SPLITS = 4
+MAX_SPLITS = 4
 
 
 @dataclass(frozen=True)
-class Focus:
-    """What the reader has narrowed a sweep to. `ranges` and `choices` are by setting."""
+class Filters:
+    """The filters that the reader has chosen. `ranges` and `choices` are keyed by setting."""
 
     split: str | None = None
     policy: str | None = None  # whose mistakes are shown; by default the recommended one's
@@ -57,7 +57,7 @@ class Findings:
         return self.record.read("sources", ["stage", "seconds", "finished_at"]).to_pandas()
 
     @cached_property
-    def every_trial(self) -> pd.DataFrame:
+    def all_trials(self) -> pd.DataFrame:
         """In the order of finishing, with settings under their dotted names.
 
         `spent` is the search's compute until then, in seconds, with its source models'.
@@ -69,39 +69,42 @@ class Findings:
         trials["spent"] = spent["trial"] if len(trials) else 0.0
         return trials.rename(columns={column_of(key): key for key in self.space})
 
-    def trials(self, focus: Focus) -> pd.DataFrame:
-        """With a split in focus, a complete trial's score is its score on that split."""
-        trials = self.every_trial
-        if focus.split:
-            trials = trials[trials["scope"].isin([SHARED, focus.split])]
-            scores = self.runs[self.runs["split"] == focus.split].dropna(subset="trial_id")
+    def trials(self, filters: Filters) -> pd.DataFrame:
+        """The trials that pass `filters`. If a split is chosen, scores are those on that split."""
+        trials = self.all_trials
+        if filters.split:
+            trials = trials[trials["scope"].isin([SHARED, filters.split])]
+            scores = self.runs[self.runs["split"] == filters.split].dropna(subset="trial_id")
             own = trials["trial_id"].map(scores.groupby("trial_id")["score"].last())
             trials = trials.assign(score=own.where(trials["score"].notna()).astype(float))
-        if focus.statuses:
-            trials = trials[trials["status"].isin(focus.statuses)]
-        for key, (low, high) in focus.ranges.items():
+        if filters.statuses:
+            trials = trials[trials["status"].isin(filters.statuses)]
+        for key, (low, high) in filters.ranges.items():
             trials = trials[trials[key].between(low, high)]
-        for key, values in focus.choices.items():
+        for key, values in filters.choices.items():
             trials = trials[trials[key].isin(values) | (trials[key].isna() & (None in values))]
         return trials
 
-    def scored(self, focus: Focus) -> pd.DataFrame:
+    def scored(self, filters: Filters) -> pd.DataFrame:
         """The complete trials, best first."""
-        trials = self.trials(focus).dropna(subset="score")
+        trials = self.trials(filters).dropna(subset="score")
         return trials.sort_values("score", ascending=False, kind="stable")
 
-    def scored_runs(self, focus: Focus) -> pd.DataFrame:
-        """The complete trials' runs with their settings. `place` is the split, or else its dataset."""
-        settings = self.scored(focus)[["trial_id", *self.space]]
+    def scored_runs(self, filters: Filters) -> pd.DataFrame:
+        """The complete trials' runs with their settings.
+
+        `place` is the run's split, or its dataset if that has more than `MAX_SPLITS` splits.
+        """
+        settings = self.scored(filters)[["trial_id", *self.space]]
         runs = self.runs.merge(settings, on="trial_id")
-        if focus.split:
-            return runs[runs["split"] == focus.split].assign(place=focus.split)
+        if filters.split:
+            return runs[runs["split"] == filters.split].assign(place=filters.split)
         return runs.assign(place=runs["split"].map(self.places)).sort_values("place")
 
     @cached_property
     def places(self) -> dict[str, str]:
         sizes = Counter(self.datasets.values())
-        return {s: d if sizes[d] > MOST_SPLITS else s for s, d in self.datasets.items()}
+        return {s: d if sizes[d] > MAX_SPLITS else s for s, d in self.datasets.items()}
 
     def varied(self, trials: pd.DataFrame) -> list[str]:
         """The searched settings that take more than one value in `trials`."""

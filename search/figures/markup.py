@@ -8,10 +8,10 @@ import pandas as pd
 from pipelines.fields import Value, flatten
 from search.display import duration_text, percent, value_text
 from search.figures import panel
-from search.figures.findings import Findings, Focus
+from search.figures.findings import Filters, Findings
 from search.figures.panel import Panel
 from search.record import SHARED
-from search.report.text import Grid, conclusion, extent, policy_title, side_by_side, span
+from search.report.text import Grid, conclusion, policy_title, side_by_side, size_text, span
 from search.verdict.judge import SEARCHED
 
 STYLE = f"""
@@ -54,11 +54,13 @@ def summary(findings: Findings) -> str:
     names = list(report.dataset_splits)
     data = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
     models = findings.space.get("model", [findings.settings["model"]])
-    facts = [f"Augmentation search on {data}", f"model {', '.join(models)}", extent(report)]
+    facts = [f"Augmentation search on {data}", f"model {', '.join(models)}", size_text(report)]
     cards = _verdict_cards(findings) if report.recommended else _search_cards(findings)
     sentences = list(conclusion(report))[1:]  # The cards give the first.
     if not report.recommended:
-        sentences = ["No verdict yet. It comes when the best trials have been trained again."]
+        sentences = [
+            "No verdict yet. It comes once the best trials are retrained with fresh seeds."
+        ]
     return _block(
         f"<h1>{escape(findings.name)}</h1>",
         _quiet(" · ".join(filter(None, facts))),
@@ -76,7 +78,7 @@ def titled(title: str, caption: str = "", safe: str = "") -> str:
 
 
 def heading(shown: Panel) -> str:
-    """Above a figure. Two abreast start at the same height."""
+    """A figure's title and caption, padded so that two figures side by side line up."""
     text = titled(shown.title, shown.caption)
     return text if shown.wide or not shown.caption else f'<div class="at even">{text}</div>'
 
@@ -99,7 +101,7 @@ def comparison(sweeps: Sequence[Findings]) -> Iterator[Panel]:
         {mark for name, mark in f.launch.fingerprints.items() if name.startswith("The dataset")}
         for f in sweeps
     ]
-    caption = "Their images differ, so these accuracies do not compare directly."
+    caption = "Their images differ, so these accuracies are not directly comparable."
     yield Panel(overview.title, caption * any(d != data[0] for d in data), overview.content, True)
     settings = [_comparable(findings) for findings in sweeps]
     rows = [
@@ -120,7 +122,7 @@ def chips(settings: Mapping[str, Value]) -> str:
 
 
 def _comparable(findings: Findings) -> dict[str, str]:
-    """Without the locations, which say nothing of the results."""
+    """A sweep's settings as text, without the paths, which do not affect results."""
     hidden = ("space", "data", "cache", "published", "source.path", "source.data")
     flat = flatten({key: value for key, value in findings.settings.items() if key not in hidden})
     texts = {key: value_text(v) for key, v in flat.items() if key not in hidden and v is not None}
@@ -138,7 +140,7 @@ def _verdict_cards(findings: Findings) -> Iterator[str]:
     assert best
     if best.name != SEARCHED:
         kind = "The published settings" if best.name == "paper" else "A baseline"
-        name, detail = policy_title(best.name), _quiet(f"{kind}: nothing did better on val")
+        name, detail = policy_title(best.name), _quiet(f"{kind}: best on the validation set")
     elif best.settings is None or best.trial_id is None:
         name, detail = SEARCHED, _quiet("Each split has its own winner")
     else:
@@ -164,7 +166,7 @@ def _verdict_cards(findings: Findings) -> Iterator[str]:
 
 
 def _search_cards(findings: Findings) -> Iterator[str]:
-    trials, leaders = findings.every_trial, findings.scored(Focus())
+    trials, leaders = findings.all_trials, findings.scored(Filters())
     if len(leaders):
         best = leaders.iloc[0]
         settings = {key: best[key] for key in findings.space if pd.notna(best[key])}

@@ -15,24 +15,25 @@ from pipelines.errors import InputError
 from pipelines.images.decode import load
 from pipelines.settings import Preprocessing
 from search.figures import panel
-from search.figures.findings import Findings, Focus
+from search.figures.findings import Filters, Findings
 from search.figures.panel import Panel, label
 from search.record import Row
 
-MOST_CLASSES, MOST_PHOTOS, THUMBNAIL = 30, 24, 128
+MAX_CLASSES, MAX_PHOTOS, THUMBNAIL = 30, 24, 128
 
 
-def confusion(findings: Findings, focus: Focus) -> Iterator[Panel]:
-    for place, policy, answers in _answers(findings, focus):
+def confusion(findings: Findings, filters: Filters) -> Iterator[Panel]:
+    for place, policy, answers in _answers(findings, filters):
         classes = sorted({*answers["label"], *answers["predicted"]})
         caption = (
-            f"Where {policy} puts each class, in % of its {findings.part} images, over the seeds."
+            f"What {policy} predicts for each true class, in % of the class's {findings.part} "
+            "images, over all seeds."
         )
-        if len(classes) > MOST_CLASSES:
-            caption += f" These are the {MOST_CLASSES} most confused of {len(classes):,} classes."
+        if len(classes) > MAX_CLASSES:
+            caption += f" These are the {MAX_CLASSES} most confused of {len(classes):,} classes."
             wrong = answers[answers["label"] != answers["predicted"]]
             involved = pd.concat([wrong["label"], wrong["predicted"], pd.Series(classes)])
-            classes = sorted(involved.value_counts().index[:MOST_CLASSES])
+            classes = sorted(involved.value_counts().index[:MAX_CLASSES])
         counts = answers.groupby(["label", "predicted"]).size().unstack(fill_value=0)
         shares = 100 * counts.div(counts.sum(axis=1), axis=0)
         shares = shares.reindex(columns=classes, fill_value=0).reindex(classes)
@@ -57,19 +58,20 @@ def confusion(findings: Findings, focus: Focus) -> Iterator[Panel]:
         yield Panel(f"Confusion matrix: {place}", caption, figure, wide=len(classes) > 8)
 
 
-def misclassified(findings: Findings, focus: Focus) -> Iterator[Panel]:
-    for place, policy, answers in _answers(findings, focus) if focus.photos else ():
+def misclassified(findings: Findings, filters: Filters) -> Iterator[Panel]:
+    for place, policy, answers in _answers(findings, filters) if filters.photos else ():
         answers = answers.assign(wrong=answers["label"] != answers["predicted"])
         tally = answers.groupby("example")["wrong"].agg(misses="sum", runs="size")
         wrong = answers[answers["wrong"]].value_counts(["example", "label", "predicted"])
         worst = wrong.reset_index().drop_duplicates("example").join(tally, on="example")
         if worst.empty:
             continue
-        # One of each confusion before a second of any, or neighbouring frames would fill the page.
+        # Show each (label, prediction) pair once before repeating any. Otherwise neighbouring video
+        # frames would fill the page.
         worst["share"] = worst["misses"] / worst["runs"]
         worst = worst.sort_values(["share", "count", "example"], ascending=[False, False, True])
         worst["turn"] = worst.groupby(["label", "predicted"]).cumcount()
-        chosen = worst.sort_values(["share", "turn"], ascending=[False, True]).head(MOST_PHOTOS)
+        chosen = worst.sort_values(["share", "turn"], ascending=[False, True]).head(MAX_PHOTOS)
         wanted = pc.field("example").isin(chosen["example"].tolist())
         wanted &= pc.field("dataset") == answers["dataset"].iloc[0]
         rows = {
@@ -87,18 +89,18 @@ def misclassified(findings: Findings, focus: Focus) -> Iterator[Panel]:
         )
 
 
-def _answers(findings: Findings, focus: Focus) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    """For each split, or dataset of many: its name, the policy and that policy's predictions."""
-    name = focus.policy or findings.report.recommended
+def _answers(findings: Findings, filters: Filters) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Yields the name of each split (or dataset with many splits), the policy and its predictions."""
+    name = filters.policy or findings.report.recommended
     runs: dict[str, list[str]] = {}
     for split, comparison in findings.report.splits.items():
-        if focus.split in (None, split) and (policy := comparison.named(name)):
+        if filters.split in (None, split) and (policy := comparison.named(name)):
             ids = findings.evidence.candidate(policy.name, policy.trial_id, split).runs[split]
-            runs.setdefault(focus.split or findings.places[split], []).extend(ids)
+            runs.setdefault(filters.split or findings.places[split], []).extend(ids)
     if not name or not runs:
         return
     predictions = findings.record.read("predictions").filter(pc.field("part") == findings.part)
-    for place, ids in list(runs.items())[: panel.MOST_FACETS]:
+    for place, ids in list(runs.items())[: panel.MAX_FACETS]:
         yield place, name, predictions.filter(pc.field("run_id").isin(ids)).to_pandas()
 
 

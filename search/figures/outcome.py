@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from search.display import duration_unit
 from search.figures import panel
-from search.figures.findings import Findings, Focus
+from search.figures.findings import Filters, Findings
 from search.figures.panel import Panel, label
 from search.record import SHARED
 from search.report.text import policy_title
@@ -18,8 +18,8 @@ from search.verdict.judge import SEARCHED, Comparison
 Line = tuple[str, float, Interval, str]
 
 
-def accuracies(findings: Findings, focus: Focus) -> Iterator[Panel]:
-    comparison = _comparison(findings, focus)
+def accuracies(findings: Findings, filters: Filters) -> Iterator[Panel]:
+    comparison = _comparison(findings, filters)
     lines = [
         (f"<b>{_name(p.name)}</b>", p.test_accuracy, p.interval, panel.ACCENT)
         if p.name == comparison.recommended
@@ -27,17 +27,17 @@ def accuracies(findings: Findings, focus: Focus) -> Iterator[Panel]:
         for p in comparison.policies
     ]
     if lines:
-        seen = "that also chose it" if findings.paper else "that the search never saw"
+        seen = "that were also used to select it" if findings.paper else "that the search never saw"
         yield Panel(
-            "Accuracy on shifted images" + (f": {focus.split}" if focus.split else ""),
+            "Accuracy on shifted images" + (f": {filters.split}" if filters.split else ""),
             f"Each policy, trained again and scored on images {seen}. Bars are 95% intervals. "
-            "Blue did best on val.",
+            "The blue one did best on the validation set.",
             _intervals(lines, findings.accuracy_title, ".1f"),
         )
 
 
-def differences(findings: Findings, focus: Focus) -> Iterator[Panel]:
-    comparison = _comparison(findings, focus)
+def differences(findings: Findings, filters: Filters) -> Iterator[Panel]:
+    comparison = _comparison(findings, filters)
     subject = comparison.named(comparison.recommended)
     if subject and not subject.versus:
         subject = comparison.named(SEARCHED)
@@ -58,13 +58,13 @@ def differences(findings: Findings, focus: Focus) -> Iterator[Panel]:
     )
 
 
-def progress(findings: Findings, focus: Focus) -> Iterator[Panel]:
-    trials = findings.scored(focus)
+def progress(findings: Findings, filters: Filters) -> Iterator[Panel]:
+    trials = findings.scored(filters)
     if trials.empty:
         return
-    unit, seconds = duration_unit(end := findings.every_trial["spent"].max())
+    unit, seconds = duration_unit(end := findings.all_trials["spent"].max())
     figure = panel.blank(f"compute spent, {unit}", findings.score_title)
-    drawn = panel.thinned(trials).index
+    drawn = panel.subsample(trials).index
     for at, (scope, own) in enumerate(trials.groupby("scope")):
         shown, colour = own[own.index.isin(drawn)], panel.colour(at)
         figure.add_scatter(
@@ -81,8 +81,9 @@ def progress(findings: Findings, focus: Focus) -> Iterator[Panel]:
         figure.add_trace(_best_so_far(own, end, seconds, name, colour))
     yield Panel(
         "Best score against compute",
-        "Complete trials, by the worker time spent on the search until then. The best single "
-        "run is partly luck, which is why the verdict trains again." + panel.sampling_note(trials),
+        "Each completed trial's score against the worker time spent so far. The best single "
+        "score is partly luck, so the verdict retrains the best trials with fresh seeds."
+        + panel.sampling_note(trials),
         figure,
     )
 
@@ -107,17 +108,17 @@ def compared(sweeps: Sequence[Findings]) -> Iterator[Panel]:
             "Each sweep's verdict, with 95% intervals. Its recommendation is in bold.",
             _intervals(lines, _common({f.accuracy_title for f in sweeps}, "accuracy, %"), ".1f"),
         )
-    if searched := [findings for findings in sweeps if len(findings.scored(Focus()))]:
-        yield _race(searched, colours)
+    if searched := [findings for findings in sweeps if len(findings.scored(Filters()))]:
+        yield _progress_of_sweeps(searched, colours)
 
 
-def _race(sweeps: Sequence[Findings], colours: Mapping[str, str]) -> Panel:
-    ends = [findings.every_trial["spent"].max() for findings in sweeps]
+def _progress_of_sweeps(sweeps: Sequence[Findings], colours: Mapping[str, str]) -> Panel:
+    ends = [findings.all_trials["spent"].max() for findings in sweeps]
     unit, seconds = duration_unit(max(ends))
     title = _common({findings.score_title for findings in sweeps}, "score on val, %")
     figure = panel.blank(f"compute spent, {unit}", title).update_layout(showlegend=True)
     for findings, end in zip(sweeps, ends, strict=True):
-        for scope, own in findings.scored(Focus()).groupby("scope"):
+        for scope, own in findings.scored(Filters()).groupby("scope"):
             name = label(findings.name) + ("" if scope == SHARED else f" on {label(scope)}")
             figure.add_trace(_best_so_far(own, end, seconds, name, colours[findings.name]))
     return Panel("Best score against compute", "Each sweep's best trial so far.", figure)
@@ -131,8 +132,8 @@ def _common(titles: set[str], otherwise: str) -> str:
     return min(titles) if len(titles) == 1 else otherwise
 
 
-def _comparison(findings: Findings, focus: Focus) -> Comparison:
-    return findings.report.splits.get(focus.split or "", findings.report)
+def _comparison(findings: Findings, filters: Filters) -> Comparison:
+    return findings.report.splits.get(filters.split or "", findings.report)
 
 
 def _best_so_far(

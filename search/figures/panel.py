@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from search.display import printable, value_text
-from search.query.views import BINS, MOST_LEVELS
+from search.query.views import BINS, MAX_LEVELS
 
 INK, MUTED, FAINT, GRID = "#1f2937", "#6b7280", "#b6bdc9", "#eceff3"
 ACCENT, GOOD, BAD = "#2563eb", "#0f8a5f", "#c2410c"
@@ -20,9 +20,9 @@ COLOURS = (ACCENT, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6b72
 SCALE = ((0, "#f1f5fd"), (0.5, "#7ea6f4"), (1, "#17399b"))
 FONT = "-apple-system, BlinkMacSystemFont, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
 CONFIG = {"displaylogo": False, "responsive": True, "modeBarButtons": [["toImage", "resetScale2d"]]}
-# More marks than this say nothing more, and slow a page down.
-MOST_POINTS = 1000
-MOST_FACETS = 12
+# More points than this add no information and slow the page down.
+MAX_POINTS = 1000
+MAX_FACETS = 12
 
 _TITLE = {"standoff": 8, "font": {"size": 13, "color": MUTED}}
 _AXIS = {"gridcolor": GRID, "zeroline": False, "automargin": True, "title": _TITLE}
@@ -84,7 +84,7 @@ def facets(
 
 
 def error_bars(values: Sequence[float], intervals: Sequence[tuple[float, float]]) -> dict[str, Any]:
-    """In points, from fractions."""
+    """Plotly error bars in percentage points, from values and intervals given as fractions."""
     pairs = list(zip(values, intervals, strict=True))
     return {
         "array": [100 * (high - value) for value, (_, high) in pairs],
@@ -95,8 +95,8 @@ def error_bars(values: Sequence[float], intervals: Sequence[tuple[float, float]]
 
 
 def levels(values: pd.Series) -> pd.Series:
-    """Each value as an ordered category: itself, or its range among many, as in `effects`."""
-    if pd.api.types.is_numeric_dtype(values) and values.nunique() > MOST_LEVELS:
+    """The values as ordered categories. Many distinct numbers are binned, as in the `effects` view."""
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > MAX_LEVELS:
         keys = (values.rank(method="min") - 1) * BINS // values.count()
         ends = values.groupby(keys).agg(["min", "max"]).itertuples()
         names = {key: f"{low:.3g} to {high:.3g}" for key, low, high in ends}
@@ -105,14 +105,14 @@ def levels(values: pd.Series) -> pd.Series:
     return keys.map(names).astype(pd.CategoricalDtype(list(dict.fromkeys(names.values())), True))
 
 
-def thinned(trials: pd.DataFrame, most: int = MOST_POINTS) -> pd.DataFrame:
-    """A fair sample, always the same one, in the same order."""
+def subsample(trials: pd.DataFrame, most: int = MAX_POINTS) -> pd.DataFrame:
+    """At most `most` trials: a repeatable random sample, in the original order."""
     if len(trials) <= most:
         return trials
     return trials[trials.index.isin(trials.sample(most, random_state=0).index)]
 
 
-def sampling_note(trials: pd.DataFrame, most: int = MOST_POINTS) -> str:
+def sampling_note(trials: pd.DataFrame, most: int = MAX_POINTS) -> str:
     return f" {most:,} of {len(trials):,} trials are drawn." if len(trials) > most else ""
 
 

@@ -1,4 +1,4 @@
-"""The papers' own views. Each appears when the sweep holds what it shows."""
+"""The figures of the two papers. Each appears only if the sweep has the data for it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,15 +7,15 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from search.figures import panel
-from search.figures.findings import Findings, Focus
+from search.figures.findings import Filters, Findings
 from search.figures.panel import Panel, label
 
-MOST_GROUPS = 24
+MAX_GROUPS = 24
 
 
-def depth(findings: Findings, focus: Focus) -> Iterator[Panel]:
+def depth(findings: Findings, filters: Filters) -> Iterator[Panel]:
     """The filling-level paper's Table I."""
-    runs = findings.scored_runs(focus)
+    runs = findings.scored_runs(filters)
     if "prime.depth" in findings.varied(runs):
         by = panel.levels(runs["prime.depth"]).cat.rename_categories(lambda d: f"depth {d}")
         means = runs.groupby([runs["place"].map(label), by])["score"].mean().unstack()
@@ -23,14 +23,14 @@ def depth(findings: Findings, focus: Focus) -> Iterator[Panel]:
         yield Panel("Depth by split", caption, _bars(means, findings.score_title))
 
 
-def mixing(findings: Findings, focus: Focus) -> Iterator[Panel]:
+def mixing(findings: Findings, filters: Filters) -> Iterator[Panel]:
     """The filling-level paper's Figure 3."""
-    runs, keys = findings.scored_runs(focus), ["prime.alpha", "prime.beta"]
+    runs, keys = findings.scored_runs(filters), ["prime.alpha", "prime.beta"]
     if not set(keys) <= set(findings.varied(runs)):
         return
     runs = runs.dropna(subset=keys)
     runs = runs.assign(alpha=panel.levels(runs[keys[0]]), beta=panel.levels(runs[keys[1]]))
-    parts = list(runs.groupby("place"))[: panel.MOST_FACETS]
+    parts = list(runs.groupby("place"))[: panel.MAX_FACETS]
     titles = [label(name) * (len(parts) > 1) for name, _ in parts]
     figure, places = panel.facets(titles, height=300)
     for (_, own), place in zip(parts, places, strict=True):
@@ -54,40 +54,42 @@ def mixing(findings: Findings, focus: Focus) -> Iterator[Panel]:
     yield Panel(
         "Alpha and beta",
         f"The mean {findings.score_title}. Alpha above beta gives more weight to the transformed "
-        "image. No complete trial lies in an empty cell.",
+        "image. An empty cell has no completed trial.",
         figure,
         wide=len(parts) > 1,
     )
 
 
-def groups(findings: Findings, focus: Focus) -> Iterator[Panel]:
+def groups(findings: Findings, filters: Filters) -> Iterator[Panel]:
     """The filling-level paper's Figure 4: accuracy on each container."""
     found = defaultdict(list)
     for split, comparison in findings.report.splits.items():
-        if focus.split in (None, split) and comparison.policies:
+        if filters.split in (None, split) and comparison.policies:
             accuracies = pd.DataFrame({p.name: p.groups for p in comparison.policies})
-            found[focus.split or findings.places[split]].append(accuracies)
+            found[filters.split or findings.places[split]].append(accuracies)
     classes = {name for dataset in findings.launch.datasets for name in dataset.classes}
-    for place, tables in list(found.items())[: panel.MOST_FACETS]:
+    for place, tables in list(found.items())[: panel.MAX_FACETS]:
         table = pd.concat(tables).groupby(level=0).mean()
         kind = "class" if classes.issuperset(table.index) else "group"
         caption = f"Each policy of the verdict on each {kind}, over its fresh seeds."
-        if len(table) > MOST_GROUPS:
-            caption += f" These are the hardest {MOST_GROUPS} of {len(table):,}."
-            table = table.loc[table.mean(axis=1).nsmallest(MOST_GROUPS).index]
+        if len(table) > MAX_GROUPS:
+            caption += f" These are the hardest {MAX_GROUPS} of {len(table):,}."
+            table = table.loc[table.mean(axis=1).nsmallest(MAX_GROUPS).index]
         figure = _bars(table.rename(index=label, columns=label), findings.accuracy_title)
         yield Panel(f"Accuracy by {kind}: {place}", caption, figure, wide=table.size > 20)
 
 
-def layers(findings: Findings, focus: Focus) -> Iterator[Panel]:
+def layers(findings: Findings, filters: Filters) -> Iterator[Panel]:
     """The robot paper's Tables 1 and 2: the probed layer on each dataset."""
     fits = findings.record.read("probes", ["run_id", "layer"]).to_pandas()
     if fits["layer"].nunique() < 2:
         return
     columns = ["run_id", "trial_id", "dataset", "split", "score", "settings"]
     runs = findings.record.read("runs", columns).to_pandas().merge(fits)
-    runs = runs[runs["trial_id"].isna() | runs["trial_id"].isin(findings.scored(focus)["trial_id"])]
-    runs = runs[runs["split"] == focus.split] if focus.split else runs
+    runs = runs[
+        runs["trial_id"].isna() | runs["trial_id"].isin(findings.scored(filters)["trial_id"])
+    ]
+    runs = runs[runs["split"] == filters.split] if filters.split else runs
     if runs["layer"].nunique() > 1:
         # The mean over one policy's splits and seeds, and then the best policy.
         means = runs.groupby(["dataset", "layer", "settings"])["score"].mean()
@@ -102,7 +104,7 @@ def layers(findings: Findings, focus: Focus) -> Iterator[Panel]:
         yield Panel("Layer by dataset", caption, figure, wide=best.size > 20)
 
 
-def translation(findings: Findings, focus: Focus) -> Iterator[Panel]:
+def translation(findings: Findings, filters: Filters) -> Iterator[Panel]:
     """The robot paper's translated RGB-D."""
     families = defaultdict(list)
     for dataset in findings.launch.datasets:
@@ -126,14 +128,15 @@ def translation(findings: Findings, focus: Focus) -> Iterator[Panel]:
                 offsetgroup=str(at),
                 line_color=panel.colour(at),
             )
-        figure.update_layout(scattermode="group", scattergap=0.8)  # Equal lines hide no other.
+        # Offsets the lines, so that equal ones do not hide each other.
+        figure.update_layout(scattermode="group", scattergap=0.8)
         figure.update_xaxes(tickvals=[round(100 * shift, 6) for shift, _ in family])
         caption = "Each policy of the verdict as the object moves off centre, with 95% intervals."
         yield Panel(f"Accuracy against translation: {base}", caption, figure)
 
 
 def _bars(table: pd.DataFrame, title: str) -> go.Figure:
-    """A cluster for each row and a colour for each column, both under safe labels."""
+    """A grouped bar chart: a group for each row, a colour for each column. Labels must be escaped."""
     figure = panel.blank(y=title).update_layout(showlegend=True, bargap=0.25)
     for at, name in enumerate(table):
         figure.add_bar(

@@ -8,21 +8,21 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from search.figures import panel
-from search.figures.findings import Findings, Focus
+from search.figures.findings import Filters, Findings
 from search.figures.panel import Panel, label
-from search.query.views import MOST_LEVELS
+from search.query.views import MAX_LEVELS
 from search.record import SHARED
 
-FEWEST_FOR_IMPORTANCE = 8
-MOST_LINES = 300
+MIN_TRIALS_FOR_IMPORTANCE = 8
+MAX_LINES = 300
 
 
-def effects(findings: Findings, focus: Focus) -> Iterator[Panel]:
-    trials = findings.scored(focus)
+def effects(findings: Findings, filters: Filters) -> Iterator[Panel]:
+    trials = findings.scored(filters)
     if not (keys := findings.varied(trials)):
         return
     figure, places = panel.facets([""] * len(keys), 4 if len(keys) in (4, 7, 8) else 3)
-    shown = panel.thinned(trials, panel.MOST_POINTS // 2)
+    shown = panel.subsample(trials, panel.MAX_POINTS // 2)
     texts = pd.Series(panel.hover(shown, keys), shown.index)
     for key, place in zip(keys, places, strict=True):
         positions, axis = _axis(findings, trials, key)
@@ -61,19 +61,23 @@ def effects(findings: Findings, focus: Focus) -> Iterator[Panel]:
         "Effect of each setting",
         "A dot is a complete trial. The line joins the means at each value, or in each fifth of "
         "the trials. The other settings vary too, so read it as a trend."
-        + panel.sampling_note(trials, panel.MOST_POINTS // 2),
+        + panel.sampling_note(trials, panel.MAX_POINTS // 2),
         figure.update_yaxes(title=findings.score_title, col=1),
         wide=True,
     )
 
 
-def importance(findings: Findings, focus: Focus) -> Iterator[Panel]:
+def importance(findings: Findings, filters: Filters) -> Iterator[Panel]:
     from search.export.study import importances  # Optuna is not needed for the first page.
 
-    shares, trials = {}, findings.scored(focus)
+    shares, trials = {}, findings.scored(filters)
     for scope, own in trials.groupby("scope"):
-        keys = findings.varied(sample := panel.thinned(own))
-        if len(keys) > 1 and len(own) >= FEWEST_FOR_IMPORTANCE and sample["score"].nunique() > 1:
+        keys = findings.varied(sample := panel.subsample(own))
+        if (
+            len(keys) > 1
+            and len(own) >= MIN_TRIALS_FOR_IMPORTANCE
+            and sample["score"].nunique() > 1
+        ):
             shares[scope] = importances(findings.space, keys, sample)
     if not shares:
         return
@@ -99,12 +103,12 @@ def importance(findings: Findings, focus: Focus) -> Iterator[Panel]:
     )
 
 
-def parallel_coordinates(findings: Findings, focus: Focus) -> Iterator[Panel]:
-    trials = findings.scored(focus)
+def parallel_coordinates(findings: Findings, filters: Filters) -> Iterator[Panel]:
+    trials = findings.scored(filters)
     if len(keys := findings.varied(trials)) < 2:
         return
-    best = trials.head(MOST_LINES // 10)
-    shown = pd.concat([best, panel.thinned(trials[len(best) :], MOST_LINES - len(best))])[::-1]
+    best = trials.head(MAX_LINES // 10)
+    shown = pd.concat([best, panel.subsample(trials[len(best) :], MAX_LINES - len(best))])[::-1]
     axes = []
     for key in [*(["scope"] if trials["scope"].nunique() > 1 else []), *keys]:
         positions, axis = _axis(findings, shown, key)
@@ -127,18 +131,18 @@ def parallel_coordinates(findings: Findings, focus: Focus) -> Iterator[Panel]:
     figure = panel.blank(height=380).add_trace(lines)
     yield Panel(
         "Parallel coordinates",
-        "A line is a complete trial, and darker is better. Drag along an axis to pick some out."
-        + panel.sampling_note(trials, MOST_LINES),
+        "A line is a complete trial, and darker is better. Drag along an axis to filter them."
+        + panel.sampling_note(trials, MAX_LINES),
         figure.update_layout(margin={"l": 60, "r": 50, "t": 50, "b": 24}),
         wide=True,
     )
 
 
 def _axis(findings: Findings, trials: pd.DataFrame, key: str) -> tuple[pd.Series, dict]:
-    """Each trial's place along a setting. A few values, or words, are spaced evenly."""
+    """Each trial's position on a setting's axis. Text values, or a few numbers, are spaced evenly."""
     values, dimension = trials[key], findings.space.get(key)
     numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
-    if numeric and (isinstance(dimension, dict) or values.nunique() > MOST_LEVELS):
+    if numeric and (isinstance(dimension, dict) or values.nunique() > MAX_LEVELS):
         return values, {"log": isinstance(dimension, dict) and bool(dimension.get("log"))}
     named = panel.levels(values).cat
     count = len(named.categories)

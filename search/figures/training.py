@@ -6,20 +6,20 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from search.figures import panel
-from search.figures.findings import Findings, Focus
+from search.figures.findings import Filters, Findings
 from search.figures.panel import Panel, label
 
-LEADERS, OTHERS, MOST_SPLITS = 3, 30, 6
+LEADERS, OTHERS, MAX_SPLITS = 3, 30, 6
 
 
-def learning_curves(findings: Findings, focus: Focus) -> Iterator[Panel]:
-    trials = findings.trials(focus)
-    leaders = findings.scored(focus).groupby("scope").head(LEADERS)
-    others = panel.thinned(trials.drop(leaders.index), OTHERS)
+def learning_curves(findings: Findings, filters: Filters) -> Iterator[Panel]:
+    trials = findings.trials(filters)
+    leaders = findings.scored(filters).groupby("scope").head(LEADERS)
+    others = panel.subsample(trials.drop(leaders.index), OTHERS)
     epochs = findings.epochs("trial_id", [*leaders["trial_id"], *others["trial_id"]])
     trained = set(epochs["split"])
-    splits = [s for s in findings.datasets if s in trained and focus.split in (None, s)]
-    if not (splits := splits[:MOST_SPLITS]):
+    splits = [s for s in findings.datasets if s in trained and filters.split in (None, s)]
+    if not (splits := splits[:MAX_SPLITS]):
         return
     figure, places = panel.facets([label(s) * (len(splits) > 1) for s in splits], height=320)
     colours = {trial: panel.colour(at) for at, trial in enumerate(leaders["trial_id"])}

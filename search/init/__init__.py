@@ -1,4 +1,4 @@
-"""From a user's data to a sweep file that runs as it is."""
+"""Writes a ready-to-run sweep file for a user's data."""
 
 from search.init.draft import write_sweep_for
 

@@ -1,4 +1,4 @@
-"""Writes a short, commented sweep file, having read the data as the sweep will."""
+"""Writes a short, commented sweep file, after checking that the sweep can read the data."""
 
 import math
 import os
@@ -44,7 +44,7 @@ def write_sweep_for(
     found = layout_of(Location(data), layout, train)
     entries, measured = zip(*map(_with_shift, found.data), strict=True)
     inputs = Inputs(load_sweep({"data": list(entries)}), default_cache())
-    machine = machine or Machine.this_one()
+    machine = machine or Machine.detect()
     images = [
         len(split.train) for d in inputs.data.datasets.values() for split in d.splits.values()
     ]
@@ -62,7 +62,7 @@ def write_sweep_for(
     return [
         f"Found {found.found}.",
         f"That is {counted(len(paths), 'image')} in {len(classes):,} classes.",
-        *found.otherwise,
+        *found.hints,
         *([" ".join(measured[0])] if measured[0] else []),
         f"Wrote {out}, sized for {hardware}. Next:",
         f"  augtune check {name}",
@@ -71,7 +71,10 @@ def write_sweep_for(
 
 
 def _with_shift(entry: Entry) -> tuple[Entry, list[str]]:
-    """Where the data has no shifted set, the entry that stands in for one, and what it measures."""
+    """If the data has no shifted set, makes one from held-out groups or by translating images.
+
+    Returns the data entry, and sentences that tell the user what it measures.
+    """
     if entry["kind"] == "table" and (listed := read_table(entry["path"])).parts is None:
         manifest = listed.manifest
     elif entry["kind"] == "folders" and "shifted" not in entry:
@@ -89,7 +92,7 @@ def _with_shift(entry: Entry) -> tuple[Entry, list[str]]:
         ]
     return entry | {"folds": 3, "translate": TRANSLATION, "translate_parts": "shifted"}, [
         f"There is no shifted set, so held-out images are moved by {TRANSLATION:.0%} of their size.",
-        "That is all that the verdict can speak of. Photos from where the model will be used,",
+        "The verdict will cover only that shift. Photos from where the model will be used,",
         "or a folder or a group for each object, would tell more.",
     ]
 
@@ -126,7 +129,7 @@ def _lines(
 
 
 def _shown(value: object, folder: Path) -> object:
-    """A path is relative where it is near, so that the file can move with its data."""
+    """Makes a nearby path relative, so that the sweep file can be moved together with its data."""
     if not isinstance(value, Location):
         return value
     if value.is_remote:

@@ -15,7 +15,7 @@ from pipelines.errors import InputError, did_you_mean, listing
 from pipelines.storage import Location
 from search.display import counted
 
-# What marks each public dataset, as its reader looks for it.
+# Each public dataset's title, and a path pattern that identifies it, as in its reader.
 PUBLIC = {
     "c-ccm": ("C-CCM", ANNOTATIONS),
     "rgbd": ("the RGB-D Object dataset", "*/*_*/*_[0-9]*_[0-9]*_crop.png"),
@@ -26,11 +26,11 @@ PUBLIC = {
 
 @dataclass(frozen=True)
 class Layout:
-    """What was found, the sweep's `data` for it, and how else it could have been read."""
+    """A description of the layout, the sweep's `data` for it, and hints on other ways to read it."""
 
     found: str
     data: list[dict[str, Any]]
-    otherwise: list[str] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)
 
 
 def layout_of(top: Location, wanted: str | None, train: str | None) -> Layout:
@@ -52,8 +52,8 @@ def layout_of(top: Location, wanted: str | None, train: str | None) -> Layout:
     folders = {name: folder for name, folder in folders.items() if images[name]}
     loose = [str(file) for file in files if is_image(file.name)]
     if len(folders) < 2 and tables and not wanted:
-        _manifest_among(tables, required=True, top=top)  # Says what is wrong with it.
-    if len(folders) == 1 and not loose:  # As an archive unpacks.
+        _manifest_among(tables, required=True, top=top)  # Raises with what is wrong.
+    if len(folders) == 1 and not loose:  # An unpacked archive often has one top folder.
         return layout_of(next(iter(folders.values())), wanted, train)
     if len(folders) < 2:
         raise InputError(
@@ -66,7 +66,7 @@ def layout_of(top: Location, wanted: str | None, train: str | None) -> Layout:
     }
     layout = _folders(top, folders, places, wanted, train)
     unused = [f"{table.name} is not used: --layout manifest says why." for table in tables]
-    return Layout(layout.found, layout.data, layout.otherwise + ([] if wanted else unused))
+    return Layout(layout.found, layout.data, layout.hints + ([] if wanted else unused))
 
 
 def _public(top: Location, folders: dict[str, Location]) -> Layout | None:
@@ -93,8 +93,8 @@ def _manifest_among(tables: list[Location], required: bool, top: Location) -> Lo
     return next(iter(readable), None)
 
 
-def _manifest(file: Location, otherwise: list[str]) -> Layout:
-    return Layout(f"the manifest {file.name}", [{"kind": "table", "path": file}], otherwise)
+def _manifest(file: Location, hints: list[str]) -> Layout:
+    return Layout(f"the manifest {file.name}", [{"kind": "table", "path": file}], hints)
 
 
 def _folders(
@@ -115,7 +115,8 @@ def _folders(
     names = Counter(name for own in inner.values() for name in own)
     shared = [name for name, count in names.items() if count > 1]
     if not wanted and all(inner.values()) and 2 * len(shared) >= len(names):
-        # Instances are numbered too, and conditions such as day and night are few.
+        # Shared subfolder names suggest classes. But numbered names may be object instances, and a
+        # few names may be conditions such as day and night.
         numbered = len({re.sub("[0-9]+", "", name) for name in names}) == 1
         if numbered or len(names) <= len(folders):
             example = f"{next(iter(folders))}/{min(inner[next(iter(folders))])}"
@@ -136,17 +137,17 @@ def _parts(folders: dict[str, Location], parts: dict[str, str]) -> Layout:
         scored.remove(parts["val"])
     used = [parts["train"], *scored]
     entry = dict(zip(("train", "shifted", "test"), (folders[name] for name in used), strict=False))
-    otherwise = [f"The folder {name} is not used." for name in folders if name not in used]
+    hints = [f"The folder {name} is not used." for name in folders if name not in used]
     if "shifted" not in parts:
-        otherwise.append(
+        hints.append(
             f"{' and '.join(scored)} {'are' if scored[1:] else 'is'} taken to be the shifted data. "
             "If those photos are like the training ones, the verdict says nothing about a shift."
         )
-    return Layout(f"the folders {', '.join(used)}", [{"kind": "folders"} | entry], otherwise)
+    return Layout(f"the folders {', '.join(used)}", [{"kind": "folders"} | entry], hints)
 
 
 def _domains(
-    folders: dict[str, Location], sizes: dict[str, int], train: str | None, otherwise: list[str]
+    folders: dict[str, Location], sizes: dict[str, int], train: str | None, hints: list[str]
 ) -> Layout:
     chosen = as_name(train).rstrip("/") if train else max(sizes, key=sizes.__getitem__)
     if chosen not in folders:
@@ -156,11 +157,11 @@ def _domains(
         )
     others = [name for name in folders if name != chosen]
     if not train:
-        otherwise = [
-            f"Which one to train on is ambiguous, so it is the largest, {chosen}. "
+        hints = [
+            f"The sweep trains on the largest domain, {chosen}. "
             f"To change that, pass --train {others[0]}.",
-            *otherwise,
+            *hints,
         ]
     named = ", ".join(f"{name} ({counted(size, 'image')})" for name, size in sizes.items())
     data = [{"kind": "folders", "train": folders[chosen], "shifted": folders[o]} for o in others]
-    return Layout(f"domain/class folders: {named}", data, otherwise)
+    return Layout(f"domain/class folders: {named}", data, hints)

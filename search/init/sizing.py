@@ -1,4 +1,4 @@
-"""Chooses a network and a budget that this machine gets through in a short while."""
+"""Chooses a number of trials and epochs that this machine can finish in a short time."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 PER_CORE, PER_GPU = 2000, 2000
 CPU_MINUTES, GPU_MINUTES = 8, 60
 VERDICT_RUNS = 18
-# From the most generous. Even the last may take longer than was wished.
+# (trials, epochs), largest first. Even the smallest may exceed the target time.
 BUDGETS = ((24, 20), (16, 20), (16, 12), (12, 8), (8, 6))
 
 
@@ -16,7 +16,7 @@ class Machine:
     gpus: int
 
     @classmethod
-    def this_one(cls) -> Machine:
+    def detect(cls) -> Machine:
         import torch
 
         from search.runtime.ray_internals import usable_cpus

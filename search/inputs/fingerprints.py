@@ -12,7 +12,7 @@ from pipelines.keys import key_of
 from search.inputs.variants import Variants
 from search.inputs.weights import StartingWeights, call_of
 
-# The start of a factory's name among the fingerprints.
+# The prefix of a factory's key in the fingerprints.
 CODE_OF = "The code of "
 
 
@@ -29,7 +29,7 @@ def dataset_fingerprint(dataset: Dataset, store: ImageStore) -> str:
 def sweep_fingerprints(
     datasets: Mapping[str, str], variants: Variants, weights: StartingWeights
 ) -> dict[str, str]:
-    """Each under the name that a message gives it. `datasets` has every dataset's own, by name."""
+    """The fingerprints, keyed by how error messages name them. `datasets` has each dataset's hash."""
     found = {f"The dataset {name}": datasets[name] for name, _ in variants.all}
     found |= {CODE_OF + name: key for name, key in weights.code_keys.items()}
     found |= {

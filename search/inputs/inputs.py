@@ -38,13 +38,13 @@ class Inputs:
         self.code = packed(factories) if factories else None
         self.weights = StartingWeights(self.cache, factories, release_keys)
         check_runs(runs)
-        for settings in runs:  # A missing file is found before any time is spent.
+        for settings in runs:  # Fail on a missing weights file before training starts.
             self.weights.file_for(settings)
         self.stores = Stores(self.data, self.variants.all, self.cache)
         self._dataset_fingerprints: dict[str, str] = {}
 
     def build_stores(self, build: BuildStore) -> None:
-        """Has `build` make the missing stores, then leaves out unreadable images and copies."""
+        """Builds the missing stores with `build`, then drops unreadable images and duplicates."""
         data, protocol = self.data, self.sweep.evaluation
         self.stores.build_missing(build)
         data.skip_unreadable(self.stores.faults())
@@ -61,7 +61,7 @@ class Inputs:
         return sweep_fingerprints(self._dataset_fingerprints, self.variants, self.weights)
 
     def notes(self) -> Iterator[str]:
-        """What the user should know before any time is spent."""
+        """Warnings to show before training starts."""
         yield from self.launch_notes
         yield from self.weights.notes()
         yield from self.data.notes()

@@ -1,4 +1,4 @@
-"""Finds, before the first trial, a network or a transform that no run could use."""
+"""Checks before the first trial that every network and transform can be built and run."""
 
 from pipelines.errors import InputError
 from pipelines.factories import build_module

@@ -24,7 +24,8 @@ class Variants:
             for reader, settings in sweep.settings_by_dataset(policy)
         ]
         self.searched = list(dict.fromkeys(found))
-        # A named policy may combine its own source data with any winner's image size.
+        # A named policy inherits the winner's settings, so it may need its own source data at the
+        # image size of any possible winner.
         winners = {key_of(own): own for own in map(without_augmentation, self.policies)}.values()
         found += [
             (dataset, data.settings_for(split, data.baseline(name, split, winner)))
@@ -36,7 +37,7 @@ class Variants:
 
 
 def _policies(sweep: Sweep) -> list[Flat]:
-    """The sweep's variants, also at the extremes of each setting that a network may refuse."""
+    """The sweep's variants, plus the extreme values of each setting that a network may reject."""
     variants = list(sweep.variants()) if sweep.searches else []
     return variants + [
         policy | {key: value}

@@ -21,7 +21,7 @@ class StartingWeights:
         self._shape_keys: dict[str, str] = {}
 
     def file_for(self, settings: RunSettings) -> Location | None:
-        """What a run, or its pre-training, starts from. None for random weights."""
+        """The weights file that a run or its pre-training starts from, or None for random weights."""
         origin = origin_of(settings)
         if origin not in self._starts:
             is_old = settings.model in (self._release_keys or ())
@@ -31,14 +31,17 @@ class StartingWeights:
         return start.file if (start := self._starts[origin]) else None
 
     def network_key(self, settings: RunSettings) -> str | None:
-        """For the cache's keys: the code and the shapes of a user's network. None for any other."""
+        """A cache key for the code and tensor shapes of a user's network. None for a built-in one."""
         if not is_factory(settings.model):
             return None
         recorded = (self._release_keys or {}).get(settings.model)
         return recorded or key_of(self.code_keys[settings.model], self.shape_key(settings))
 
     def shape_key(self, settings: RunSettings) -> str:
-        """Shows what the code does not, such as a width that the factory reads from a file."""
+        """A hash of the tensor shapes.
+
+        It catches changes outside the code, such as a width in a file.
+        """
         from pipelines.models.zoo import shapes_of  # imports torch
 
         if (call := call_of(settings)) not in self._shape_keys:

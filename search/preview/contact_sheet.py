@@ -20,12 +20,12 @@ from search.record import Row
 
 SMALLEST_CELL, LARGEST_CELL, GAP, MARGIN, TOP = 128, 256, 4, 210, 26
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
-# In the picture's EXIF, where it tells a sheet that may be drawn again from somebody's photo.
+# Written to the EXIF data, to tell an earlier preview, which may be overwritten, from a photo.
 SOFTWARE = "augtune preview"
 
 
 @dataclass(frozen=True)
-class Strip:
+class SheetRow:
     """One row of the sheet."""
 
     title: str
@@ -34,22 +34,26 @@ class Strip:
     transform: nn.Module
 
 
-def contact_sheet(strips: Sequence[Strip], examples: Sequence[Row], seed: int) -> Image.Image:
-    """At the resolution that the network sees. A column's rows start from the same random state."""
-    cell = min(max(SMALLEST_CELL, *(strip.settings.size for strip in strips)), LARGEST_CELL)
+def contact_sheet(
+    sheet_rows: Sequence[SheetRow], examples: Sequence[Row], seed: int
+) -> Image.Image:
+    """Draws images at the network's input resolution. All rows of a column use the same seed."""
+    cell = min(
+        max(SMALLEST_CELL, *(sheet_row.settings.size for sheet_row in sheet_rows)), LARGEST_CELL
+    )
     step = cell + GAP
-    sheet = Image.new("RGB", (MARGIN + step * len(examples), TOP + step * len(strips)), "white")
+    sheet = Image.new("RGB", (MARGIN + step * len(examples), TOP + step * len(sheet_rows)), "white")
     pen, large, small = ImageDraw.Draw(sheet), *map(ImageFont.load_default, (17, 13))
     for column, example in enumerate(examples):
         name = printable(example["label"])[: cell // 7]
         pen.text((MARGIN + column * step, 5), name, "#1f2937", small)
-    for row, strip in enumerate(strips):
+    for row, sheet_row in enumerate(sheet_rows):
         y = TOP + row * step
-        pen.text((10, y + 6), printable(strip.title)[:22], "#1f2937", large)
-        lines = textwrap.wrap(printable(strip.detail), 28)[:6]
+        pen.text((10, y + 6), printable(sheet_row.title)[:22], "#1f2937", large)
+        lines = textwrap.wrap(printable(sheet_row.detail), 28)[:6]
         pen.multiline_text((10, y + 30), "\n".join(lines), "#6b7280", small, spacing=2)
         for column, example in enumerate(examples):
-            picture = _transformed(example, strip, seed_of(seed, column))
+            picture = _transformed(example, sheet_row, seed_of(seed, column))
             # Enlarged without smoothing, which would hide what the filters do.
             how = Image.Resampling.NEAREST if picture.width < cell else Image.Resampling.BOX
             sheet.paste(picture.resize((cell, cell), how), (MARGIN + column * step, y))
@@ -75,14 +79,14 @@ def _is_replaceable(file: Location) -> bool:
     return False
 
 
-def _transformed(example: Row, strip: Strip, seed: int) -> Image.Image:
+def _transformed(example: Row, sheet_row: SheetRow, seed: int) -> Image.Image:
     try:
-        stored = torch.tensor(load(example, strip.settings.preprocessing))
+        stored = torch.tensor(load(example, sheet_row.settings.preprocessing))
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{example['path']} cannot be read: {error}. Mend it, or choose another --seed."
+            f"{example['path']} cannot be read: {error}. Fix it, or choose another --seed."
         ) from None
     with torch.random.fork_rng([]), torch.no_grad():
         torch.manual_seed(seed)
-        (image,) = strip.transform(stored.permute(2, 0, 1)[None] / 255)
+        (image,) = sheet_row.transform(stored.permute(2, 0, 1)[None] / 255)
     return Image.fromarray(image.clamp(0, 1).mul(255).round().byte().permute(1, 2, 0).numpy())

@@ -17,7 +17,7 @@ from pipelines.settings import RunSettings, augmentation_of
 from pipelines.storage import Location
 from pipelines.storage.cache import default_cache
 from search.display import policy_text, value_text
-from search.preview.contact_sheet import Strip
+from search.preview.contact_sheet import SheetRow
 from search.record import Row
 from search.report.text import policy_title
 from search.sampler import Sampler
@@ -25,12 +25,12 @@ from search.sweep import Sweep
 from search.sweep.space import Range, dimension_of, values_of
 from search.sweep.yaml_text import parse_yaml
 
-SAMPLES, STEPS, MOST_ROWS = 3, 5, 24
+SAMPLES, STEPS, MAX_ROWS = 3, 5, 24
 _IMAGE_SETTINGS = ("resize", "margin", "image_size", "store_size")
 
 
 class Preview:
-    """Of one split, by default the sweep's first. It needs no Ray, image store or weights."""
+    """Previews one split, by default the first. It needs no Ray, image store or weights."""
 
     def __init__(self, sweep: Sweep, split: str | None = None, seed: int = 0) -> None:
         self.sweep, self.seed = sweep, seed
@@ -38,15 +38,18 @@ class Preview:
         self.base = sweep.base(self.reader, self.split)
 
     @property
-    def original(self) -> Strip:
+    def original(self) -> SheetRow:
         plain = self._settings({})
-        return Strip("original", "", plain, evaluation_view(plain))
+        return SheetRow("original", "", plain, evaluation_view(plain))
 
     def examples(self, count: int) -> list[Row]:
         return list(islice(self._examples(), count))
 
-    def policies(self, names: Sequence[str] = (), allow_code: bool = False) -> list[Strip]:
-        """Baselines or exported files. By default: the sweep's baselines and points of its space."""
+    def policies(self, names: Sequence[str] = (), allow_code: bool = False) -> list[SheetRow]:
+        """A row for each baseline or exported file in `names`.
+
+        By default, the sweep's baselines and a few samples from its search space.
+        """
         policies = [
             (policy_title(name).rpartition("/")[2], self._policy(name, allow_code), "")
             for name in names or self.sweep.baselines
@@ -55,14 +58,16 @@ class Preview:
         for _ in range(0 if names or not self.sweep.space else SAMPLES):
             if point := sampler.ask():
                 visible = {key: value for key, value in point.items() if _is_visible(key)}
-                policies.append(("from the space", point, policy_text(visible)))
-        strips = []
+                policies.append(("from the search space", point, policy_text(visible)))
+        sheet_rows = []
         for title, policy, detail in policies:
             settings = self._settings(policy)
-            strips.append(Strip(title, detail, settings, training_view(settings)))
-        return strips
+            sheet_rows.append(SheetRow(title, detail, settings, training_view(settings)))
+        return sheet_rows
 
-    def along(self, text: str, names: Sequence[str] = (), allow_code: bool = False) -> list[Strip]:
+    def along(
+        self, text: str, names: Sequence[str] = (), allow_code: bool = False
+    ) -> list[SheetRow]:
         """`text` is KEY or KEY=V1,V2. The rows share their random draws as far as they can."""
         key, _, given = text.partition("=")
         if key not in leaves(RunSettings) or not _is_visible(key):
@@ -76,14 +81,16 @@ class Preview:
         kind = augmentation_of(key)
         if kind and kind.is_off(self.base | policy):
             policy |= kind.on
-        strips = []
+        sheet_rows = []
         for value in self._values(key, given):
             settings = self._settings(policy | {key: value})
             settings = settings.for_pretraining() if key.startswith("source.") else settings
             alone = kind.isolated(key, settings.flat()) if kind and not names else None
             view = nn.Sequential(evaluation_view(settings), alone) if alone else None
-            strips.append(Strip(value_text(value), key, settings, view or training_view(settings)))
-        return strips
+            sheet_rows.append(
+                SheetRow(value_text(value), key, settings, view or training_view(settings))
+            )
+        return sheet_rows
 
     def _examples(self) -> Iterator[Row]:
         """Training images at random, each class in turn."""
@@ -130,7 +137,7 @@ class Preview:
             assert isinstance(dimension, Range)
             ends = dimension.low, dimension.high, STEPS
             return (np.geomspace(*ends) if dimension.log else np.linspace(*ends)).tolist()
-        picked = np.linspace(0, len(values) - 1, min(len(values), MOST_ROWS)).round()
+        picked = np.linspace(0, len(values) - 1, min(len(values), MAX_ROWS)).round()
         return [values[int(at)] for at in picked]
 
 

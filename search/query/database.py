@@ -1,4 +1,4 @@
-"""Hands DuckDB the tables that a query names, and nothing else: no file, network or extension."""
+"""Runs a query in a DuckDB that sees only the tables it names: no files, network or extensions."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from search.record.schema import COLUMNS
 TABLES, VIEWS = list(COLUMNS), [*SQL_VIEWS, *COMPUTED_VIEWS]
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
-_CLOSED: dict[str, Any] = {
+_SANDBOX: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -30,7 +30,7 @@ _LISTS_TABLES = {"show", "information_schema", "duckdb_views", "duckdb_columns"}
 _WORD = re.compile(rb'"?(\w*)')
 
 
-def answer(
+def run_query(
     records: Mapping[str, Record],
     sql: str,
     parameters: Parameters = None,
@@ -38,7 +38,7 @@ def answer(
     limits: Mapping[str, Any] | None = None,
 ) -> pa.Table:
     """The first `rows` of one query's result. `limits` are DuckDB's settings."""
-    with duckdb.connect(config=_CLOSED | dict(limits or {})) as connection:
+    with duckdb.connect(config=_SANDBOX | dict(limits or {})) as connection:
         try:
             _check(connection, sql)
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
@@ -47,14 +47,14 @@ def answer(
                 if name in SQL_VIEWS:
                     connection.execute(f"CREATE TEMP VIEW {name} AS {SQL_VIEWS[name]}")
                 else:
-                    connection.register(name, united(records, name))
+                    connection.register(name, concatenated(records, name))
             result = connection.sql(sql, params=parameters)
             return _plain((result if rows is None else result.limit(rows)).to_arrow_table())
         except duckdb.Error as error:
             raise InputError(_explained(error)) from None
 
 
-def united(records: Mapping[str, Record], name: str) -> pa.Table:
+def concatenated(records: Mapping[str, Record], name: str) -> pa.Table:
     """Every sweep's rows, after a `sweep` column. A column that a sweep lacks is null there."""
     tables = []
     for sweep, record in records.items():
@@ -72,7 +72,7 @@ def _check(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
 
 
 def _needed(sql: str) -> list[str]:
-    """The tables and views that `sql` names, each after those that it is made of."""
+    """The tables and views that `sql` names, each listed after those that it depends on."""
     text, needed = sql.encode(), []
     names = (duckdb.token_type.identifier, duckdb.token_type.keyword)
     found = (_WORD.match(text, at) for at, kind in duckdb.tokenize(sql) if kind in names)
@@ -101,7 +101,7 @@ def _explained(error: duckdb.Error) -> str:
     if isinstance(error, duckdb.OutOfMemoryException):
         return "The query needs too much memory. Narrow it with WHERE, or aggregate sooner."
     if isinstance(error, duckdb.CatalogException) and "Table with name" in message:
-        # DuckDB's own guess would be among the few tables that it was given.
+        # DuckDB's own suggestion would consider only the few tables that were registered.
         known = f"The tables are {', '.join(TABLES)}. The views are {', '.join(VIEWS)}."
         return f"{message.splitlines()[0]}\n{known}"
     return message

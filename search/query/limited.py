@@ -17,7 +17,7 @@ import psutil
 import pyarrow as pa
 
 from pipelines.errors import InputError
-from search.query.database import answer
+from search.query.database import run_query
 from search.query.formats import distinctly_named
 from search.query.names import named_records
 
@@ -74,7 +74,7 @@ def serve() -> None:
     settings = {"threads": 2, "memory_limit": f"{limits.memory_bytes}B"}
     try:
         records = named_records(request["locations"])
-        table = answer(records, request["sql"], rows=limits.rows + 1, limits=settings)
+        table = run_query(records, request["sql"], rows=limits.rows + 1, limits=settings)
         if table.nbytes > limits.result_bytes:
             raise InputError("The result is too large to show. Run it with `augtune query`.")
     except InputError as error:

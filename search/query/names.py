@@ -12,14 +12,14 @@ SweepLocation = str | os.PathLike[str] | Record
 
 
 def named_records(locations: Iterable[SweepLocation]) -> dict[str, Record]:
-    """A sweep goes by its folder's name, with as many of its parents as tell it from the others."""
+    """Names each sweep after its folder, adding parent folders until the names are unique."""
     records: dict[tuple[str, ...], Record] = {}
     for location in locations:
         record = location if isinstance(location, Record) else Record(Location(location))
         record.last_launch()
         records.setdefault(PurePath(os.path.normpath(str(record.folder))).parts, record)
     if not records:
-        raise InputError("Name a sweep: the folder that `augtune run` had as --out.")
+        raise InputError("Name a sweep: the --out folder of an `augtune run`.")
     named = {}
     for parts, record in records.items():
         depth = 1

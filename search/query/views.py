@@ -1,4 +1,4 @@
-"""The ready views. docs/results.md describes every column."""
+"""The built-in SQL views. docs/results.md describes every column."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from search.verdict.judge import PolicyResult
 
 # A parameter with more values than this is cut into `BINS` ranges of equally many trials.
-MOST_LEVELS, BINS = 10, 5
+MAX_LEVELS, BINS = 10, 5
 
 SQL_VIEWS = {
     "leaderboard": """
@@ -37,7 +37,7 @@ SQL_VIEWS = {
     "effects": f"""
         WITH scored AS (
             SELECT *,
-                count(DISTINCT number) OVER own > {MOST_LEVELS} AS binned,
+                count(DISTINCT number) OVER own > {MAX_LEVELS} AS binned,
                 (rank() OVER (own ORDER BY number) - 1) * {BINS} // count(*) OVER own AS bin,
                 avg(score) OVER own AS overall
             FROM parameters JOIN trials USING (sweep, trial_id) WHERE score IS NOT NULL
@@ -115,7 +115,7 @@ def _skipped(record: Record) -> pa.Table:
     return pa.Table.from_pylist(rows, pa.schema({"dataset": _TEXT, "fault": _TEXT}))
 
 
-# These are computed for one sweep at a time, and then united as the tables are.
+# These are computed for one sweep at a time, and then concatenated like the tables.
 COMPUTED_VIEWS: dict[str, Callable[[Record], pa.Table]] = {
     "parameters": _parameters,
     "verdict": _verdict,

@@ -1,4 +1,4 @@
-"""The Parquet under ``results/``: the only truth about a sweep."""
+"""The record: the Parquet tables under ``results/``, which hold all of a sweep's state."""
 
 from search.record.launches import DatasetSummary, Launch
 from search.record.record import Record, Row

@@ -15,7 +15,7 @@ class DatasetSummary:
     name: str
     base: str  # the name that it shares with its translated variants
     translation: float
-    skipped: list[str]  # why each unreadable image is so
+    skipped: list[str]  # the error for each unreadable image
     synthetic: bool
     classes: list[str]
     notes: list[str]
@@ -26,7 +26,7 @@ class DatasetSummary:
 class Launch:
     format: int
     started_at: datetime
-    settings: dict[str, Any]  # as they were written. `sweep` has them validated.
+    settings: dict[str, Any]  # as recorded. The `sweep` property validates them.
     fingerprints: dict[str, str]
     datasets: list[DatasetSummary]
     versions: dict[str, str]

@@ -1,4 +1,4 @@
-"""Tidies a sweep's checkpoints and weights. A file is ours only if the record names its run."""
+"""Cleans up checkpoints and weights. It touches a file only if the record names its run."""
 
 from collections.abc import Set
 
@@ -7,7 +7,10 @@ from search.record import Record
 
 
 def remove_checkpoints(record: Record) -> None:
-    """Those that a kill left behind, of runs that have ended. A failed run continues from its own."""
+    """Removes checkpoints of ended runs that a kill left behind.
+
+    A failed run keeps its own to resume.
+    """
     runs = record.rows("runs", ["run_id", "status"])
     ended = [run["run_id"] for run in runs if run["status"] != "failed"]
     ours = {name for run_id in ended for name in (f"{run_id}.pt", f".{run_id}.pt.draft")}
@@ -16,7 +19,7 @@ def remove_checkpoints(record: Record) -> None:
             Location(entry.path).remove()
 
 
-def forget_dropped(record: Record, wanted: Set[str]) -> set[str]:
+def forget_runs_without_weights(record: Record, wanted: Set[str]) -> set[str]:
     """Forgets the `wanted` runs that have no weights, so that they train again, and returns them.
 
     Release 0.1.0 deleted a former finalist's weights, and left an empty RUN.dropped in their place.

@@ -1,4 +1,4 @@
-"""Reads a sweep's record, and writes it so that a kill at any moment leaves it whole."""
+"""Reads and writes a sweep's record. It stays consistent if the process is killed at any moment."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -28,7 +28,7 @@ class Record:
             name: Shards(
                 self.folder / "results" / name,
                 SHARD_ROWS.get(name, DEFAULT_SHARD_ROWS),
-                self._confirm,
+                self._confirm_lease,
             )
             for name in COLUMNS
         }
@@ -47,30 +47,30 @@ class Record:
     def last_launch(self) -> Launch:
         if not (launches := self.launches()):
             raise InputError(
-                f"{self.folder} holds no sweep. Give the folder that `augtune run` had as --out."
+                f"{self.folder} holds no sweep. Give the --out folder of an `augtune run`."
             )
         return launches[-1]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The right to write, which ends with this process however it ends."""
-        refusal = (
+        """Holds the write lock, which is freed even if this process is killed."""
+        busy_message = (
             f"Another sweep is running in {self.folder}. Wait for it, or choose another --out."
         )
         if self.folder.is_remote:
-            with Lease(self.folder / ".lock", refusal) as self._lease:
+            with Lease(self.folder / ".lock", busy_message) as self._lease:
                 yield
             return
         Path(self.folder).mkdir(parents=True, exist_ok=True)
         try:
             held = FileLock(self.folder / ".lock").acquire(timeout=0)
         except Timeout:
-            raise InputError(refusal) from None
+            raise InputError(busy_message) from None
         with held:
             yield
 
     def create(self, searched: Mapping[str, type]) -> None:
-        """Empty tables. The record counts as a sweep once `launches` has a row."""
+        """Creates empty tables. The record counts as a sweep once `launches` has a row."""
         results = self.folder / "results"
         ours = {shards.folder for shards in self.tables.values()}
         holds_rows = any(s.files() and len(s.read()) for s in self.tables.values())
@@ -82,15 +82,17 @@ class Record:
 
     def append(self, table: str, rows: Sequence[Row] | Mapping[str, Any]) -> None:
         """`rows` are a list of rows, or columns by name."""
-        self.tables[table].append(self._conformed(table, rows))
+        self.tables[table].append(self._to_table(table, rows))
 
     def replace(self, table: str, rows: Sequence[Row] | pa.Table) -> None:
-        self.tables[table].replace(self._conformed(table, rows))
+        self.tables[table].replace(self._to_table(table, rows))
 
-    def tidy(self) -> None:
-        """Forgets what failed, so that it is tried again, and what a kill left half written."""
-        standing = pa.array(["complete", "pruned", "diverged"])
-        self.tables["trials"].keep("status", standing)
+    def discard_incomplete(self) -> None:
+        """Removes failed runs and trials, so that they are retried, and rows that a kill left
+        orphaned.
+        """
+        final_statuses = pa.array(["complete", "pruned", "diverged"])
+        self.tables["trials"].keep("status", final_statuses)
         runs = self.read("runs", ["run_id", "trial_id", "status"])
         failed = runs.filter(pc.field("status") == "failed")["trial_id"].drop_null()
         # A failed run stops its trial's other runs, which are then recorded as pruned.
@@ -107,13 +109,11 @@ class Record:
         for name in ("runs", *RUN_DETAILS):
             self.tables[name].keep("run_id", kept)
 
-    def _confirm(self) -> None:
+    def _confirm_lease(self) -> None:
         if self._lease:
             self._lease.confirm()
 
-    def _conformed(
-        self, table: str, rows: Sequence[Row] | Mapping[str, Any] | pa.Table
-    ) -> pa.Table:
+    def _to_table(self, table: str, rows: Sequence[Row] | Mapping[str, Any] | pa.Table) -> pa.Table:
         schema = self.tables[table].schema
         if isinstance(rows, pa.Table):
             return rows.select(schema.names).cast(schema)

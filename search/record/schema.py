@@ -106,7 +106,7 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "after_trials": _WHOLE,
     },
 }
-# Written before their row in `runs`, which commits them.
+# A run's rows in these tables are written first, and count only once it has a row in `runs`.
 RUN_DETAILS = ("epochs", "scores", "predictions", "probes")
 # Appending rewrites a table's last shard, so these bound the cost of a write.
 SHARD_ROWS = {"runs": 2_000, "suggestions": 5_000, "trials": 5_000}

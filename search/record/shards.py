@@ -26,7 +26,7 @@ class Shards:
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         if not (files := self.files()):
-            raise InputError(f"{self.folder} is missing or empty, so the record is not whole.")
+            raise InputError(f"{self.folder} is missing or empty, so the results are incomplete.")
         return pa.concat_tables(_read(file, columns) for file in files)
 
     def create(self, schema: pa.Schema) -> None:
@@ -87,7 +87,8 @@ def _read(file: Location, columns: Sequence[str] | None = None, attempts: int = 
                 )
             return shard.read(columns)
     except (pa.ArrowInvalid, OSError) as error:
-        # A bucket gives a file's size and its bytes in two answers, and it may change between them.
+        # Reading from a bucket takes two requests, for the size and the bytes, and the file may be
+        # replaced between them.
         if file.is_remote and attempts > 1:
             return _read(file, columns, attempts - 1)
         raise InputError(f"{file} is damaged ({error}). Restore it from a copy.") from None

@@ -118,14 +118,14 @@ def _verdict(judge: Judge, per_split: bool) -> dict[str, Any]:
         "seeds": len({row["seed"] for row in judge.evidence.rows}),
         "finalists": [
             Finalist(trial_id=c.trial_id, scope=c.scope, val_score=judge.val_score(c, list(c.runs)))
-            for c in judge.sound
+            for c in judge.complete
             if c.trial_id is not None
         ],
     }
 
 
 def _leaders(trials: list[Row], evidence: Evidence) -> list[Row]:
-    """The highest scores, and the finalists, which need not be among them."""
+    """The trials with the highest scores, plus any finalist that is not among them."""
     finalists = {candidate.trial_id for candidate in evidence.candidates}
     complete = [trial for trial in trials if trial["score"] is not None]
     ranks: Counter[str] = Counter()
@@ -159,7 +159,11 @@ def _trial_results(record: Record, trials: list[Row], keys: list[str]) -> list[T
 def _published(
     record: Record, report: Report, settings: Row, trials: list[Row]
 ) -> Iterator[PublishedResult]:
-    """A named policy is measured by the verdict's seeds, and a point of the space by its trial."""
+    """Pairs each published accuracy with ours.
+
+    Ours comes from the verdict for a named policy, and from its trial for a point of the search
+    space.
+    """
     for entry in settings["published"]:
         measured = {
             split: policy.test_accuracy

@@ -18,8 +18,8 @@ def notes_on(launch: Launch, evidence: Evidence, trials: int) -> Iterator[str]:
     yield from _on_data(launch.datasets)
     if not PROTOCOLS[launch.settings["protocol"]].holds_out:
         yield (
-            "Paper protocol: the epochs and policies were selected on the images that they are "
-            "reported on, so every figure is optimistic."
+            "Paper protocol: the same images were used to select the epochs and policies and to "
+            "report their accuracy, so every figure is optimistic."
         )
     yield from _on_probes(evidence)
     if evidence.rows:
@@ -28,7 +28,7 @@ def notes_on(launch: Launch, evidence: Evidence, trials: int) -> Iterator[str]:
 
 
 def _on_data(datasets: list[DatasetSummary]) -> Iterator[str]:
-    """What holds for all of a dataset's translated variants is said once."""
+    """Notes on the data. One that applies to all translated variants of a dataset is given once."""
     families = defaultdict(list)
     for dataset in datasets:
         families[dataset.base].append(dataset)
@@ -76,14 +76,20 @@ def _on_baselines(evidence: Evidence, tuned: list[str]) -> Iterator[str]:
 
 def _on_verdict(evidence: Evidence, trials: int) -> Iterator[str]:
     if (then := evidence.rows[0]["after_trials"]) < trials:
-        yield f"This verdict was reached after {then} trials. Run the sweep again to renew it."
+        yield f"This verdict was reached after {then} trials. Run the sweep again to update it."
     for candidate in evidence.candidates:
         if fault := evidence.fault(candidate):
             yield f"Left out: {candidate.name}, which {fault}."
     if len({row["seed"] for row in evidence.rows}) == 1:
-        yield "With one seed, luck in training cannot be measured, so no policy counts as a win."
+        yield (
+            "With one seed, the variation between training runs cannot be measured, so no gain "
+            "is reported as real. Raise search.seeds to 2 or more."
+        )
     runs = [evidence.runs[row["run_id"]] for row in evidence.rows if row["run_id"] in evidence.runs]
     seeds_of_source = Counter(source for source, _ in {(r["source_id"], r["seed"]) for r in runs})
     kinds = {json.loads(run["settings"])["source.kind"] for run in runs} - {"none", "pretrain"}
     if kinds or any(count > 1 for source, count in seeds_of_source.items() if source):
-        yield "The seeds start from the same weights, so this holds for one source model."
+        yield (
+            "All seeds start from the same pre-trained weights, so the result holds for that "
+            "one source model."
+        )

@@ -1,4 +1,4 @@
-"""Reports as Markdown, LaTeX and CSV, in which users' text stays text."""
+"""Writes reports as Markdown, LaTeX and CSV, with users' text escaped."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,8 @@ _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # At the start of a row, these belong to `\\`.
+    # At the start of a row, LaTeX would read these as arguments of `\\`.
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}
 )
 
 
@@ -34,7 +35,7 @@ def one_table(reports: Sequence[Report], name: str | None) -> Grid:
     found = [(sweep, grid) for sweep, grid in found if grid.name == (name or names[0])]
     if len(reports) == 1:
         return found[0][1]
-    # A policy may have the name of another column, so a column is its name and its turn.
+    # A policy may share its name with another column, so columns are keyed by name and occurrence.
     keys = [[(c, g.columns[:at].count(c)) for at, c in enumerate(g.columns)] for _, g in found]
     columns = list(dict.fromkeys(key for own in keys for key in own))
     rows, text = [], {0}

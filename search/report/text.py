@@ -1,4 +1,4 @@
-"""A report as sentences and tables, and those on a terminal."""
+"""Turns a report into sentences and tables, and prints them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,12 +11,14 @@ from search.report.contents import Report
 from search.verdict.intervals import Interval
 from search.verdict.judge import DATASET_WINNER, SEARCHED, Comparison, Difference, PolicyResult
 
-MOST_GROUPS = 12
+MAX_GROUPS = 12
 INTERVAL = "95% interval"
 
 
 @dataclass(frozen=True)
 class Grid:
+    """A table of formatted cells, for printing in any format."""
+
     name: str  # as in `augtune report --table`
     title: str
     columns: list[str]
@@ -44,10 +46,10 @@ def print_grid(grid: Grid, console: Console) -> None:
 
 def heading(report: Report) -> str:
     title = "Verdict" if report.recommended else "No verdict yet"
-    return f"{title} for {report.sweep}" + (f": {told}" if (told := extent(report)) else "")
+    return f"{title} for {report.sweep}" + (f": {told}" if (told := size_text(report)) else "")
 
 
-def extent(report: Report) -> str:
+def size_text(report: Report) -> str:
     total = sum(report.trials.values())
     others = [f"{n:,} {status}" for status, n in report.trials.items() if status != "complete"]
     facts = (
@@ -59,6 +61,7 @@ def extent(report: Report) -> str:
 
 
 def conclusion(report: Report) -> Iterator[str]:
+    """The sentences that state the recommended policy and how it compares with each baseline."""
     if not report.recommended:
         return
     best = report.named(report.recommended)
@@ -67,22 +70,34 @@ def conclusion(report: Report) -> Iterator[str]:
     detail = policy_text(best.settings) if own and best.settings else ""
     detail = "each split's own winner" if own and best.settings is None else detail
     chosen = (
-        "selected on the reported images" if not report.evaluation.holds_out else "chosen on val"
+        "chosen on the validation set"
+        if report.evaluation.holds_out
+        else "selected on the reported images"
     )
     yield f"Recommended: {policy_title(best.name)}{f' ({detail})' if detail else ''}, {chosen}."
-    outcomes: dict[str, list[str]] = {"beats": [], "cannot be told from": [], "is worse than": []}
-    for rival, gap in (best.objective or best).versus.items():
-        worse = gap.interval[1] < 0 and report.seeds > 1
-        verb = "beats" if gap.beats else "is worse than" if worse else "cannot be told from"
-        outcomes[verb].append(policy_title(rival))
-    if said := [f"{verb} {', '.join(rivals)}" for verb, rivals in outcomes.items() if rivals]:
-        yield f"On {_part(report)} it {'; it '.join(said)}."
+    measure = f" ({_objective(report)})" if best.objective else ""
+    for baseline, gap in (best.objective or best).versus.items():
+        yield f"On the {_part(report)} set{measure}, {_gain_text(baseline, gap, report.seeds)}."
     yield from _on_resolution(report, best)
     yield from _on_sharing(report)
 
 
+def _gain_text(baseline: str, gap: Difference, seeds: int) -> str:
+    """The gain over one baseline, its interval, and whether it is more than noise."""
+    name = "the paper's settings" if baseline == "paper" else policy_title(baseline)
+    points = f"{100 * abs(gap.difference):.1f} points"
+    interval = f"({INTERVAL} {span(gap.interval, '+')})"
+    if gap.beats:
+        return f"it beats {name} by {points} {interval}"
+    if gap.interval[1] < 0 and seeds > 1:
+        return f"it is worse than {name} by {points} {interval}"
+    direction = "gain over" if gap.difference >= 0 else "loss against"
+    caveat = "which is within the noise" if seeds > 1 else "which may be noise with only one seed"
+    return f"its {direction} {name} is {points}, {caveat} {interval}"
+
+
 def _on_resolution(report: Report, best: PolicyResult) -> Iterator[str]:
-    """An undecided verdict does not mean that the policies are equal."""
+    """If no difference is significant, says how large one could have gone undetected."""
     gaps = list((best.objective or best).versus.values())
     if (searched := report.named(SEARCHED)) and searched is not best:
         gaps.append((searched.objective or searched).versus[best.name])
@@ -92,14 +107,14 @@ def _on_resolution(report: Report, best: PolicyResult) -> Iterator[str]:
     images = counted(report.resolution.images, f"{_part(report)} image")
     if report.resolution.difference >= 1:
         yield (
-            f"With {images}, no difference of any size could have been shown, so this "
+            f"With {images}, no difference of any size could have been detected, so this "
             "recommendation is a guess. Add shifted images."
         )
         return
     margin = min(high - low for low, high in intervals) / 2
     yield (
         f"With {images} and {counted(report.seeds, 'seed')}, a difference under about "
-        f"{100 * margin:.1f} points cannot be resolved, so the policies may still differ."
+        f"{100 * margin:.1f} points cannot be detected, so the policies may still differ."
     )
 
 
@@ -109,22 +124,25 @@ def _on_sharing(report: Report) -> Iterator[str]:
     if not costs or not shared:
         return
     policy = f" ({policy_text(shared.settings or {})})" * (report.recommended != SEARCHED)
-    dear = [
+    significant = [
         f"{name} {100 * cost.difference:.1f} points" for name, cost in costs.items() if cost.beats
     ]
-    if dear:
-        yield f"Sharing the searched policy{policy} costs {', '.join(dear)}, against its own winner."
+    if significant:
+        yield (
+            f"Sharing the searched policy{policy} costs {', '.join(significant)}, "
+            "compared with each dataset's own best policy."
+        )
     else:
-        yield f"No dataset's own winner beats the searched policy that they share{policy}."
+        yield f"No dataset's own best policy is measurably better than the shared one{policy}."
 
 
 def policy_title(name: str) -> str:
-    """For a sentence, in which "it beats none" would say the opposite of what it means."""
+    """A policy's name for use in a sentence, where "it beats none" would be misread."""
     return "flips only (none)" if name == "none" else name
 
 
 def grids(report: Report) -> Iterator[Grid]:
-    """The tables, from the most wanted to the least."""
+    """The report's tables, most important first."""
     marked = " (selected on these images)" if not report.evaluation.holds_out else ""
     for grid in _grids(report):
         if grid.rows:
@@ -166,7 +184,7 @@ def _grids(report: Report) -> Iterator[Grid]:
     rows = [[p.name, p.split, percent(p.measured), percent(p.published)] for p in report.published]
     yield Grid(
         "published",
-        "Beside the published accuracy, %",
+        "Measured and published accuracy, %",
         ["policy", "split", "measured", "published"],
         rows,
         (0, 1),
@@ -267,7 +285,7 @@ def _groups(report: Report) -> Grid:
     rows = [
         [name, group, *(percent((p.groups or {})[group]) for p in split.policies)]
         for name, split in report.splits.items()
-        if split.policies and len(groups := split.policies[0].groups or {}) <= MOST_GROUPS
+        if split.policies and len(groups := split.policies[0].groups or {}) <= MAX_GROUPS
         if len(split.policies) == len(report.policies)
         for group in groups
     ]
@@ -281,7 +299,11 @@ def _groups(report: Report) -> Grid:
 
 
 def _leaderboard(report: Report) -> Grid:
-    """With a verdict, the finalists: their single runs flatter them, and this shows by how much."""
+    """The best trials or, with a verdict, the finalists.
+
+    A finalist's search score is biased upwards by selection. Its score on fresh seeds shows by how
+    much.
+    """
     fresh = {(f.trial_id, f.scope): f.val_score for f in report.finalists}
     trials = [t for t in report.leaderboard if (t.trial_id, t.scope) in fresh or not fresh]
     keys = list(dict.fromkeys(key for trial in trials for key in trial.settings))

@@ -34,7 +34,7 @@ class Sample:
     """A process at one moment. The counters are totals, and leave out Ray's own threads."""
 
     at: float  # by its node's monotonic clock
-    created: float = 0  # tells it from a later process with the same pid
+    created: float = 0  # distinguishes it from a later process with the same pid
     stopped: bool = False  # by a signal such as SIGSTOP
     runnable: bool = False  # It is on a CPU, or waits for one.
     cpu_seconds: float = 0
@@ -43,7 +43,7 @@ class Sample:
 
 
 def measure(processes: Mapping[int, JobThreads | None]) -> dict[int, Sample]:
-    """By pid, without those that have ended. With None, only the main thread is the job's."""
+    """Samples each process that is still alive. With threads of None, only the main thread counts."""
     samples = {}
     for pid, threads in processes.items():
         with suppress(psutil.Error):
@@ -52,7 +52,7 @@ def measure(processes: Mapping[int, JobThreads | None]) -> dict[int, Sample]:
 
 
 def kill(pid: int, created: float) -> None:
-    """With its children. SIGKILL is the one signal that ends a stopped or deadlocked process."""
+    """Kills a process and its children. Only SIGKILL ends a stopped or deadlocked process."""
     with suppress(psutil.Error):
         if (process := psutil.Process(pid)).create_time() == created:
             for member in (process, *process.children(recursive=True)):
@@ -95,7 +95,7 @@ def _sample(process: psutil.Process, threads: JobThreads | None) -> Sample:
 
 
 def _any_runnable(ids: Iterable[int]) -> bool:
-    """Linux answers for a thread's id as it does for a pid."""
+    """Whether any of these is runnable. Linux accepts a thread's id in place of a pid."""
     for each in ids:
         with suppress(psutil.Error):
             if psutil.Process(each).status() == psutil.STATUS_RUNNING:

@@ -11,11 +11,11 @@ from pathlib import Path
 from pipelines.errors import InputError
 from pipelines.factories import own_code
 
-OURS = ("search", "pipelines")
-MOST_BYTES = 100 * 2**20  # Ray's limit
+OUR_PACKAGES = ("search", "pipelines")
+MAX_BYTES = 100 * 2**20  # Ray's limit
 # A submitted job finds its sweep in this file, and marks in its log where the verdict begins.
-ORDER_FILE, VERDICT_FOLLOWS = "augtune-job.json", "--- verdict ---"
-_LEFT_OUT = shutil.ignore_patterns(".*", "__pycache__")
+JOB_FILE, VERDICT_MARKER = "augtune-job.json", "--- verdict ---"
+_IGNORED = shutil.ignore_patterns(".*", "__pycache__")
 
 Code = Sequence[str | Path]
 
@@ -26,12 +26,14 @@ def modules_in(code: Code) -> dict[str, Path]:
     for given in code:
         path = Path(given).expanduser().resolve()
         if _is_importable(path):
-            if path.stem in OURS:
+            if path.stem in OUR_PACKAGES:
                 raise InputError(f"--code {given} has the name of a part of augtune. Rename it.")
             modules = [path]
         else:
             inside = sorted(path.iterdir()) if path.is_dir() else []
-            modules = [each for each in inside if _is_importable(each) and each.stem not in OURS]
+            modules = [
+                each for each in inside if _is_importable(each) and each.stem not in OUR_PACKAGES
+            ]
         if not modules:
             raise InputError(
                 f"--code {given} is not a Python file, a package or a folder of those."
@@ -43,7 +45,7 @@ def modules_in(code: Code) -> dict[str, Path]:
 
 
 def make_importable(code: Code) -> None:
-    """In this process, and last on its path, where they hide nothing."""
+    """Appends the code's folders to `sys.path`, at the end so that they shadow no other module."""
     folders = {str(module.parent) for module in modules_in(code).values()}
     sys.path.extend(sorted(folders - set(sys.path)))
 
@@ -51,15 +53,15 @@ def make_importable(code: Code) -> None:
 @contextmanager
 def bundle(code: Code, factories: Iterable[str] = ()) -> Iterator[Path]:
     """A folder for Ray's `working_dir`. A node then needs augtune's dependencies, but not augtune."""
-    ours = [Path(__file__).parents[2] / name for name in OURS]
+    ours = [Path(__file__).parents[2] / name for name in OUR_PACKAGES]
     modules = [*ours, *(modules_in(code) | own_code(factories)).values()]
     size = 0
 
     def copy(source: str | Path, target: str | Path) -> None:
         nonlocal size
-        if (size := size + Path(source).stat().st_size) > MOST_BYTES:
+        if (size := size + Path(source).stat().st_size) > MAX_BYTES:
             raise InputError(
-                f"With {source}, the code is over the {MOST_BYTES // 2**20} MiB that Ray ships. "
+                f"With {source}, the code is over the {MAX_BYTES // 2**20} MiB that Ray ships. "
                 "Keep data and weights outside your packages."
             )
         shutil.copyfile(source, target)
@@ -68,7 +70,7 @@ def bundle(code: Code, factories: Iterable[str] = ()) -> Iterator[Path]:
         folder = Path(name)
         for module in modules:
             if module.is_dir():
-                shutil.copytree(module, folder / module.name, ignore=_LEFT_OUT, copy_function=copy)
+                shutil.copytree(module, folder / module.name, ignore=_IGNORED, copy_function=copy)
             else:
                 copy(module, folder / module.name)
         # The record notes the version that ran, which is this one, whatever a node has installed.

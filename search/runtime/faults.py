@@ -1,4 +1,4 @@
-"""Why a job stopped short, which decides whether it is started again."""
+"""Classifies why a job failed, which decides whether it is retried."""
 
 import traceback
 from dataclasses import dataclass
@@ -39,10 +39,10 @@ def fault_in_job(error: Exception) -> Fault:
 
 
 def fault_of_worker(report: str) -> Fault:
-    """From Ray's words, which alone tell a process that died from a node that went away.
+    """Classifies a lost worker by Ray's error text.
 
-    A node is known to be dead only some seconds later, so what is not plainly the worker's own
-    death counts as its node's.
+    Only that text distinguishes a dead process from a lost node. Ray marks a node as dead some
+    seconds later, so anything that is not clearly the worker's own death counts as a lost node.
     """
     if "low on memory" in report:
         return Fault(Cause.WORKER_DIED, "its node ran out of memory", report)

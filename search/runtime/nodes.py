@@ -10,7 +10,7 @@ from ray.util import placement_group, remove_placement_group
 
 from pipelines.errors import InputError
 from search.runtime.activity import JobThreads, ProcessId
-from search.runtime.placement import Placement, awaited, place, with_labels
+from search.runtime.placement import Placement, missing_resources, place, with_labels
 from search.sweep import ResourceSettings
 
 REFRESH_SECONDS = 1.0
@@ -34,7 +34,7 @@ def live_nodes() -> list[dict]:
 
 
 def node_name(node: dict | None = None) -> str:
-    """By default this one's. A host may hold several nodes, so the start of Ray's id follows."""
+    """A node's host name and short Ray id, since a host may run several. By default, this node."""
     if node:
         return f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})"
     return f"{socket.gethostname()} ({ray.get_runtime_context().get_node_id()[:8]})"
@@ -55,14 +55,14 @@ def cluster_settings(settings: ResourceSettings) -> ResourceSettings:
 
 
 def place_on_ray(settings: ResourceSettings, say: Callable[[str], None]) -> Placement:
-    """On a cluster that grows from nothing, asks for a first worker and waits for it."""
+    """Decides each job's resources. On a cluster scaled to zero, first requests a node and waits."""
     settings, nodes = cluster_settings(settings), LiveNodes()
-    if wanted := awaited(settings, [*nodes().values()]):
+    if wanted := missing_resources(settings, [*nodes().values()]):
         what = "a GPU" if "GPU" in wanted else f"{wanted['CPU']:g} CPUs"
         say(f"Waiting for a node with {what}")
         demand, deadline = placement_group([wanted]), time.monotonic() + 60 * settings.wait_minutes
         try:
-            while awaited(settings, [*nodes().values()]):
+            while missing_resources(settings, [*nodes().values()]):
                 if time.monotonic() > deadline:
                     raise InputError(
                         f"No node with {what} has joined in {settings.wait_minutes:g} minutes. "

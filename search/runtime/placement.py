@@ -8,7 +8,7 @@ from pipelines.errors import InputError
 from pipelines.resources import Resources
 from search.sweep import ResourceSettings
 
-# Ray does not tell a driver what its autoscaler could add, so a node's labels do.
+# Ray does not tell a driver how far its autoscaler can grow, so these node labels say it.
 MAX_GPUS_LABEL, MAX_CPUS_LABEL = "augtune/max-gpus", "augtune/max-cpus"
 
 Nodes = Sequence[Mapping[str, float]]  # each node's resources
@@ -22,16 +22,19 @@ class Placement:
 
     def capacity(self, nodes: Nodes) -> int:
         """How many jobs these nodes hold at once."""
-        return sum(self._fit(node) for node in nodes)
+        return sum(self._jobs_on(node) for node in nodes)
 
     def slots(self, nodes: Nodes) -> int:
-        """How many jobs to ask for. Those that find no room are what makes an autoscaler act."""
+        """How many jobs to submit.
+
+        This may exceed the capacity: pending jobs trigger the autoscaler.
+        """
         settings = self.settings
         if "GPU" in self.request:
-            promised = (settings.max_gpus or 0) * settings.trials_per_gpu
+            autoscaler_slots = (settings.max_gpus or 0) * settings.trials_per_gpu
         else:
-            promised = (settings.max_cpus or 0) // settings.cpus_per_trial
-        slots = max(self.capacity(nodes), promised)
+            autoscaler_slots = (settings.max_cpus or 0) // settings.cpus_per_trial
+        slots = max(self.capacity(nodes), autoscaler_slots)
         return min(slots, settings.max_concurrent or slots)
 
     def running_at_once(self, nodes: Nodes) -> int:
@@ -46,8 +49,8 @@ class Placement:
     def jobs_per_device(self) -> int:
         return self.settings.trials_per_gpu if "GPU" in self.request else 1
 
-    def alone(self) -> Placement:
-        """For a job that has a GPU to itself."""
+    def with_whole_gpu(self) -> Placement:
+        """The placement of a job that does not share its GPU."""
         if self.jobs_per_device == 1:
             return self
         cpus = min(self.resources.threads, self.request["CPU"] * self.jobs_per_device)
@@ -57,7 +60,7 @@ class Placement:
             replace(self.resources, gpu_share=1),
         )
 
-    def _fit(self, node: Mapping[str, float]) -> int:
+    def _jobs_on(self, node: Mapping[str, float]) -> int:
         by_cpus = math.floor(node.get("CPU", 0) / self.request["CPU"] + 1e-6)
         if "GPU" not in self.request:
             return by_cpus
@@ -65,18 +68,20 @@ class Placement:
 
 
 def with_labels(settings: ResourceSettings, labels: Mapping[str, str]) -> ResourceSettings:
-    """Takes the limits that the sweep leaves open from the cluster's labels."""
+    """Takes `max_gpus` and `max_cpus` from the cluster's labels, unless the sweep sets them."""
     found = {}
     for key, label in (("max_gpus", MAX_GPUS_LABEL), ("max_cpus", MAX_CPUS_LABEL)):
         if getattr(settings, key) is None and label in labels:
             if not labels[label].isdecimal():
-                raise InputError(f"The node label {label} is {labels[label]}. Make it a count.")
+                raise InputError(
+                    f"The node label {label} is {labels[label]}. Set it to a whole number."
+                )
             found[key] = int(labels[label])
     return settings.model_copy(update=found)
 
 
-def awaited(settings: ResourceSettings, nodes: Nodes) -> dict[str, float] | None:
-    """What a node must bring before the sweep can start, if it is missing and may yet come."""
+def missing_resources(settings: ResourceSettings, nodes: Nodes) -> dict[str, float] | None:
+    """The resources to wait for: those that no node has yet, but that the autoscaler can add."""
     if settings.max_gpus and settings.device != "cpu":
         return None if _with_gpus(settings, nodes) else {"GPU": 1}
     threads = settings.cpus_per_trial
@@ -86,7 +91,10 @@ def awaited(settings: ResourceSettings, nodes: Nodes) -> dict[str, float] | None
 
 
 def place(settings: ResourceSettings, nodes: Nodes) -> Placement:
-    """Ray would wait for ever on a request that it cannot meet."""
+    """Decides each job's resources.
+
+    Raises on an impossible request, for which Ray would wait forever.
+    """
     with_gpus = _with_gpus(settings, nodes)
     if settings.device == "gpu" and not with_gpus:
         raise InputError(
@@ -106,7 +114,7 @@ def place(settings: ResourceSettings, nodes: Nodes) -> Placement:
         )
     request: dict[str, float] = {"CPU": threads}
     if with_gpus:
-        # The GPUs set the pace, so trials share CPUs where those are fewer.
+        # The GPUs are the bottleneck, so if CPUs are scarce, trials share them.
         cpus = min(threads, *(node["CPU"] * share / int(node["GPU"]) for node in with_gpus))
         request = {"CPU": _floor(cpus), "GPU": _floor(share)}
     placement = Placement(settings, request, Resources(threads, share, settings.checkpoint_seconds))

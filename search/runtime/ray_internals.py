@@ -26,7 +26,8 @@ UPLOAD_LOGGERS = (
     "ray.dashboard.modules.dashboard_sdk",
     "ray.dashboard.modules.job.sdk",
 )
-# A new worker takes seconds to import torch and load its images. An idle one holds its node up.
+# How long idle workers are kept. A new worker takes seconds to import torch and load its images,
+# but an idle one stops the autoscaler from removing its node.
 IDLE_SECONDS = 60
 
 
@@ -108,7 +109,7 @@ class TuneInternals:
         manager._actor_task_failed = on_any_error
 
     def oldest_unplaced(self) -> Trial | None:
-        """Who gets an idle worker. Tune's own choice would end a worker that is just starting."""
+        """The trial that should get an idle worker. Tune's own choice would end a starting worker."""
         controller = self.controller
         for trial in controller._trials:
             if trial.status == trial.PENDING:
@@ -118,7 +119,10 @@ class TuneInternals:
         return None
 
     def keep_idle_workers(self, request: PlacementGroupFactory | None) -> None:
-        """Tune would keep one, and start the others anew after every pause in the work."""
+        """Keeps idle workers for reuse.
+
+        Tune would keep one, and restart the others after every pause.
+        """
         cache, now, plenty = self.controller._actor_cache, time.monotonic(), 1_000_000
         self.idle_since = (self.idle_since or now) if cache.num_cached_objects else None
         if self.idle_since and now - self.idle_since > IDLE_SECONDS:
@@ -130,11 +134,14 @@ class TuneInternals:
         self.kept = request
 
     def discard_worker(self, trial: Trial) -> None:
-        """So that the trial's worker is ended with it, and not given another."""
+        """Makes the trial's worker end with the trial, so that it is not reused."""
         self.controller._started_actors.discard(self.controller._trial_to_actor[trial])
 
     def workers(self) -> list[TuneWorker]:
-        """Those that have a process. Ray's public list of actors needs its dashboard."""
+        """The workers whose process has started.
+
+        Ray's public list of actors would need its dashboard.
+        """
         import ray
         from ray._private.state import actors
 
@@ -156,7 +163,10 @@ class TuneInternals:
         ]
 
     def kill(self, worker: TuneWorker) -> None:
-        """Its trial fails. An idle one leaves the cache, or it would fail the next trial too."""
+        """Kills a worker, which fails its trial.
+
+        An idle worker is also removed from Tune's cache, or it would fail the next trial.
+        """
         import ray
 
         cache = self.controller._actor_cache
@@ -168,7 +178,10 @@ class TuneInternals:
         ray.kill(worker.handle)
 
     def forget_ended(self) -> None:
-        """Tune keeps each trial with its last result and a folder, and scans them at every step."""
+        """Drops ended trials.
+
+        Tune would keep their results and folders, and scan them at every step.
+        """
         controller = self.controller
         for ended in (controller._stopped_trials, controller._failed_trials):
             while ended:

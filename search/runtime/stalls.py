@@ -64,7 +64,8 @@ class StallDetector:
             self.histories[process] = _History(sample)
             return
         last, history.last = history.last, sample
-        # After a long gap the machine has slept, or the driver was paused and handed out no work.
+        # Cap the gap: a long one means that the machine slept, or that the driver was paused and
+        # handed out no work.
         watched = min(sample.at - last.at, 2 * self.limits.sample_seconds)
         working = _is_working(last, sample)
         history.idle_seconds = 0 if working else history.idle_seconds + watched
@@ -84,7 +85,7 @@ class StallDetector:
         return history is not None and history.stopped_seconds >= self.limits.stopped_seconds
 
     def are_idle(self, processes: Collection[Hashable], seconds: float) -> bool:
-        """All of them, since the ranks of a source model wait for whichever is still at work."""
+        """Whether all are idle. In data-parallel training, idle ranks may be waiting for a busy one."""
         histories = [self.histories.get(process) for process in processes]
         return bool(histories) and all(h and h.idle_seconds >= seconds for h in histories)
 

@@ -1,4 +1,4 @@
-"""Gets a Ray whose nodes are known to be able to run the sweep."""
+"""Starts or joins Ray, and checks that its nodes can run the sweep."""
 
 import signal
 from collections.abc import Iterator
@@ -14,8 +14,8 @@ from search.display import counted
 from search.engine.progress import Progress
 from search.inputs import Inputs
 from search.runtime.bundle import Code
-from search.runtime.cluster.access import AccessCheck, check_nodes, marked
-from search.runtime.cluster.connect import is_connected, joined
+from search.runtime.cluster.access import AccessCheck, access_markers, check_nodes
+from search.runtime.cluster.connect import cluster_connection, is_connected
 from search.runtime.local.monitor import LocalMonitor
 from search.runtime.local.start import local_ray
 from search.runtime.local.supervisor import report_ray_lost
@@ -38,7 +38,7 @@ def ready_workers(
         if not is_connected():
             stack.enter_context(worker_errors_hidden())  # The progress reports them instead.
         if address:
-            stack.enter_context(joined(address, code))
+            stack.enter_context(cluster_connection(address, code))
         elif not is_connected():
             stack.enter_context(local_ray(code))
             monitor = LocalMonitor(own_services(), limits, progress.say, report_ray_lost)
@@ -48,7 +48,7 @@ def ready_workers(
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray has set one that prints a stack.
         placement = place_on_ray(settings, progress.say)
         if shared:
-            access = stack.enter_context(marked(out, inputs.cache))
+            access = stack.enter_context(access_markers(out, inputs.cache))
             check_nodes(access, _images_to_read(inputs))
         if shared or inputs.cache.is_remote:
             room = round(settings.node_cache_gb * 10**9)
@@ -67,7 +67,10 @@ def build_store(progress: Progress, store: ImageStore, dataset: Dataset) -> None
 
 
 def _images_to_read(inputs: Inputs) -> list[Location]:
-    """The first and last of each dataset that still needs a store. No run reads the files."""
+    """Images to test the nodes' access with: the first and last of each dataset that needs a store.
+
+    Once a store is built, runs do not read the original files.
+    """
     names = {name for (name, _), store in inputs.stores.items() if not store.exists()}
     columns = [inputs.data.all_datasets[name].collection.manifest["path"] for name in sorted(names)]
     return [Location(paths[at].as_py()) for paths in columns for at in (0, -1)]

@@ -1,4 +1,4 @@
-"""Chooses the next policy to try, and says which of those tried are really the best."""
+"""Chooses the next policy to try, stops weak trials early, and ranks the finished ones."""
 
 from search.sampler.sampler import Sampler
 from search.sampler.searcher import Searcher

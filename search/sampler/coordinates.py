@@ -1,4 +1,4 @@
-"""Places policies so that those which train alike lie close together."""
+"""Encodes policies as vectors for the Gaussian process, so that similar policies are close."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,27 +11,30 @@ from search.sampler.policies import Policies
 from search.sweep.space import extremes_of
 
 ALPHA, BETA = "prime.alpha", "prime.beta"
-# Beta's concentration only spreads the mixing weight about its mean, so its effect is assumed to
-# be this many times more gradual than that of any other setting.
-CONCENTRATION_REACH = 3.0
-# So that what was learnt of the other settings under one choice of a list carries over to the next.
-CHOICE_REACH = 2.5
+# PRIME's mixing weight is drawn from Beta(alpha, beta). The concentration, alpha + beta, changes
+# only its spread, so the prior length scale is this many times that of other settings.
+CONCENTRATION_LENGTH_FACTOR = 3.0
+# A longer length scale for categorical settings, so that what is learnt about the other settings
+# under one choice carries over to the other choices.
+CHOICE_LENGTH_FACTOR = 2.5
 
 Column = Callable[[Flat], float]
 
 
 class Coordinates:
-    """Each runs from 0 to 1. A setting without effect lies midway, equally near all its values."""
+    """Each coordinate runs from 0 to 1. An inactive setting lies midway between its values."""
 
     def __init__(self, policies: Policies) -> None:
         self.policies = policies
         plain = [key for key in policies.keys if key not in (ALPHA, BETA)]
         keyed = [(key, column) for key in plain for column in self._of(key)]
         self.columns = [column for _, column in keyed]
-        self.reach = np.array([1 if policies.axes[k].ordered else CHOICE_REACH for k, _ in keyed])
+        self.length_factors = np.array(
+            [1 if policies.axes[k].ordered else CHOICE_LENGTH_FACTOR for k, _ in keyed]
+        )
         if len(plain) < len(policies.keys):
             self.columns += self._of_beta()
-            self.reach = np.append(self.reach, [1, CONCENTRATION_REACH])
+            self.length_factors = np.append(self.length_factors, [1, CONCENTRATION_LENGTH_FACTOR])
 
     def __call__(self, policies: Sequence[Flat]) -> np.ndarray:
         rows = [[column(policy) for column in self.columns] for policy in policies]
@@ -43,7 +46,10 @@ class Coordinates:
             return [lambda policy: axis.position_of(policy[key]) if key in policy else 0.5]
 
         def indicator(value: Value) -> Column:
-            """Any two choices lie 1 apart. That some are alike says nothing of an untried one."""
+            """A one-hot column, scaled so that any two choices are 1 apart.
+
+            That some choices score alike then implies nothing about an untried one.
+            """
             return lambda policy: math.sqrt(0.5) * (key in policy and policy[key] == value)
 
         return [indicator(value) for value in axis.listed]

@@ -14,17 +14,19 @@ from threadpoolctl import ThreadpoolController
 # the noise is a deviation relative to that of the policies' true scores.
 LENGTH, LENGTH_SPREAD = 1.0, 0.8
 NOISE, NOISE_SPREAD = 0.5, 0.6
-LEAST_NOISE = 0.03
-# A pending trial counts as nearly known, or the next suggestion would be its neighbour.
+MIN_NOISE = 0.03
+# A running trial is treated as observed with little noise. Otherwise the next suggestion would be
+# right next to it.
 PENDING_NOISE = 0.1
-# The prior variance of the overall level, which makes it nearly unknown.
+# The prior variance of the constant term. It is large, so that the mean score is left to the data.
 LEVEL_VARIANCE = 10.0
-# That of each coordinate's own slope and bend, which hold whatever the other coordinates are.
+# The prior variance of each coordinate's linear and quadratic terms, which are independent of the
+# other coordinates.
 TREND_VARIANCE = 1.0
-MOST_PARTICLES, FEWEST_PARTICLES = 32, 3
+MAX_PARTICLES, MIN_PARTICLES = 32, 3
 # The kernel entries that one update may compute, which bounds its time at any number of scores.
 UPDATE_ENTRIES = 150_000
-MOST_SWEEPS, BURN_IN = 6, 30
+MAX_METROPOLIS_STEPS, BURN_IN = 6, 30
 
 # The matrices are small and the runs hold the other cores, so more threads would only wait.
 _one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
@@ -46,11 +48,11 @@ class Posterior:
 
 
 class GaussianProcess:
-    """Each coordinate has its own length scale, whose prior median its `reach` multiplies."""
+    """Each coordinate has its own length scale. `length_factors` multiply their prior medians."""
 
-    def __init__(self, reach: np.ndarray, random: np.random.Generator) -> None:
-        self.reach, self.random = reach, random
-        self.particles = random.standard_normal((MOST_PARTICLES, len(reach) + 1))
+    def __init__(self, length_factors: np.ndarray, random: np.random.Generator) -> None:
+        self.length_factors, self.random = length_factors, random
+        self.particles = random.standard_normal((MAX_PARTICLES, len(length_factors) + 1))
         self.fitted = 0
 
     @_one_thread
@@ -59,9 +61,9 @@ class GaussianProcess:
         count, entries = len(seen.scores), len(seen.scores) ** 2
         if count < 3:
             return
-        kept = np.clip(UPDATE_ENTRIES // (4 * entries), FEWEST_PARTICLES, MOST_PARTICLES)
+        kept = np.clip(UPDATE_ENTRIES // (4 * entries), MIN_PARTICLES, MAX_PARTICLES)
         particles = self.particles[:kept]
-        sweeps = np.clip(UPDATE_ENTRIES // (kept * entries), 1, MOST_SWEEPS)
+        sweeps = np.clip(UPDATE_ENTRIES // (kept * entries), 1, MAX_METROPOLIS_STEPS)
         sweeps = BURN_IN if count > 2 * self.fitted + 4 else sweeps
         evidence = self._evidence(particles, seen)
         for _ in range(sweeps):
@@ -78,7 +80,10 @@ class GaussianProcess:
 
     @_one_thread
     def predict(self, seen: Observations, points: np.ndarray, pending: np.ndarray) -> Posterior:
-        """The true score at `points`. Those `pending` narrow it as if they had been observed."""
+        """The posterior of the noise-free score at `points`.
+
+        The `pending` points reduce its variance as if they had been observed.
+        """
         count, (standard, centre, unit) = len(seen.scores), _standardised(seen.scores)
         known = np.concatenate([seen.points, pending])
         noise = np.append(seen.noise, np.full(len(pending), PENDING_NOISE))
@@ -102,14 +107,14 @@ class GaussianProcess:
         return -volume - len(standard) / 2 * np.log(1 + (whitened**2).sum(1))
 
     def _factor(self, particles: np.ndarray, points: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        deviation = LEAST_NOISE + NOISE * np.exp(NOISE_SPREAD * particles[:, -1, None, None])
+        deviation = MIN_NOISE + NOISE * np.exp(NOISE_SPREAD * particles[:, -1, None, None])
         covariance = self._kernel(particles, points, points) + deviation**2 * np.diag(noise)
         return np.linalg.cholesky(covariance)
 
     def _kernel(self, particles: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Matérn 5/2 about the trend, ``(particles, left, right)``."""
         trend = self._trend(left) @ self._trend(right).T
-        lengths = LENGTH * self.reach * np.exp(LENGTH_SPREAD * particles[:, None, :-1])
+        lengths = LENGTH * self.length_factors * np.exp(LENGTH_SPREAD * particles[:, None, :-1])
         left, right = left / lengths, (right / lengths).transpose(0, 2, 1)
         squares = (left**2).sum(2, keepdims=True) + (right**2).sum(1, keepdims=True)
         distance = np.sqrt(5 * (squares - 2 * left @ right).clip(0))
@@ -117,7 +122,9 @@ class GaussianProcess:
 
     def _trend(self, points: np.ndarray) -> np.ndarray:
         """The terms of a parabola in each coordinate, scaled so that their weights are N(0, 1)."""
-        terms = np.hstack([(points - 0.5) / self.reach, 2 * ((points - 0.5) / self.reach) ** 2])
+        terms = np.hstack(
+            [(points - 0.5) / self.length_factors, 2 * ((points - 0.5) / self.length_factors) ** 2]
+        )
         level = np.full((len(points), 1), LEVEL_VARIANCE**0.5)
         return np.hstack([level, TREND_VARIANCE**0.5 * terms])
 

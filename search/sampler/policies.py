@@ -1,4 +1,4 @@
-"""The policies that a sweep's space holds: all of them in turn, or some at random."""
+"""Enumerates or samples the policies in a sweep's search space."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ class Policies:
             self._effects[case] = self.sweep.has_effect(key, chosen)
         return self._effects[case]
 
-    def within(self, point: Flat) -> Flat:
+    def restrict(self, point: Flat) -> Flat:
         """The settings of `point` that lie in the space and have an effect."""
         policy: Flat = {}
         for key in self.keys:
@@ -71,7 +71,7 @@ class Policies:
 
 
 class Axis:
-    """A setting's values, laid from 0 to 1.
+    """Maps a setting's values to positions from 0 to 1.
 
     A list of numbers is evenly spaced in rising order, since its author has chosen the scale.
     """
@@ -102,12 +102,12 @@ class Axis:
             return high if position else low
         if self.range.log:
             value = low * (high / low) ** position
-            return round(value) if isinstance(low, int) else min(max(_short(value), low), high)
+            return round(value) if isinstance(low, int) else min(max(_rounded(value), low), high)
         if self.values is not None:
             return self.values[round(position * (len(self.values) - 1))]
-        return min(max(_short(low + position * (high - low)), low), high)
+        return min(max(_rounded(low + position * (high - low)), low), high)
 
 
-def _short(number: float) -> float:
-    """Six digits tell policies apart, and people must read and copy them."""
+def _rounded(number: float) -> float:
+    """Rounds to six digits: enough to distinguish policies, and short enough to read and copy."""
     return float(f"{number:.6g}")

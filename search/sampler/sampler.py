@@ -20,7 +20,7 @@ from pipelines.keys import key_of
 from search.sampler.model import ScoreModel
 from search.sampler.policies import Policies
 from search.sweep import Sweep
-from search.sweep.space import Dimension, Range, tidy
+from search.sweep.space import Dimension, Range, round_step
 
 STARTUP_TRIALS = 6
 # A diverged policy counts with the pruned ones, below every complete one, so that TPE avoids it.
@@ -42,7 +42,7 @@ def distribution_of(dimension: Dimension) -> BaseDistribution:
 
 
 class Sampler:
-    """`first` are tried before anything else, as far as they lie in the space."""
+    """The policies in `first` are tried first, restricted to their settings that are in the space."""
 
     def __init__(self, sweep: Sweep, seed: int, first: Iterable[Flat] = ()) -> None:
         self.kind, self.random = sweep.search.sampler, np.random.default_rng(seed)
@@ -52,7 +52,7 @@ class Sampler:
         self.seen: dict[str, Flat] = {}
         self.pending: dict[str, Flat] = {}
         self.open: dict[str, optuna.Trial] = {}
-        self.rest = self.policies.each(None if self.kind == "grid" else self.random)
+        self.remaining = self.policies.each(None if self.kind == "grid" else self.random)
         self.model = ScoreModel(self.policies, seed) if self.kind == "gp" and sweep.space else None
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         with warnings.catch_warnings(action="ignore"):
@@ -122,19 +122,21 @@ class Sampler:
         """What to fix in each attempt at a new policy. Optuna's sampler chooses the rest."""
         policies = self.policies
         while self.first:
-            wanted = policies.within(self.first.popleft())
+            wanted = policies.restrict(self.first.popleft())
             if wanted and not any(wanted.items() <= tried.items() for tried in self.seen.values()):
                 yield wanted
         if self.model:
-            yield from filter(self.is_new, self.model.promising(list(self.pending.values())))
+            yield from filter(
+                self.is_new, self.model.by_expected_improvement(list(self.pending.values()))
+            )
         if self.kind != "grid":
             yield from ({} for _ in range(4))
         if not policies.finite:
-            # TPE can cling to a finite corner of the space, such as PRIME off.
+            # TPE can get stuck in a finite region of the space, such as PRIME off, that is used up.
             for positions in self.random.random((50, len(policies.keys))).tolist():
                 yield {k: v for k, v in policies.at(positions).items() if k in policies.switches}
         elif policies.keys:
-            yield from filter(self.is_new, self.rest)
+            yield from filter(self.is_new, self.remaining)
         elif not self.seen:
             yield {}
 
@@ -149,4 +151,4 @@ def _suggest(trial: optuna.Trial, key: str, distribution: BaseDistribution) -> V
     value = trial.suggest_float(
         key, distribution.low, distribution.high, step=distribution.step, log=distribution.log
     )
-    return tidy(value) if distribution.step else value
+    return round_step(value) if distribution.step else value

@@ -1,4 +1,4 @@
-"""One scope's three decisions: what to try, what to stop, and which trials are the best."""
+"""The search within one scope: which policy to try, which trials to stop, and which are the best."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -12,12 +12,12 @@ from search.sampler.sampler import Sampler
 from search.sampler.stopping import MAX_PEERS, StoppingRule
 from search.sweep import Sweep
 
-# Policies are alike if no setting differs by more than this share of its range.
-ALIKE = 0.1
+# Two policies are near-duplicates if no setting differs by more than this fraction of its range.
+SIMILAR_DISTANCE = 0.1
 
 
 class Searcher:
-    """It knows neither the record nor the workers. `datasets` names each split's dataset."""
+    """Independent of the record and the workers. `datasets` maps each split to its dataset."""
 
     def __init__(
         self, sweep: Sweep, datasets: Mapping[str, str], seed: int, first: Iterable[Flat] = ()
@@ -30,14 +30,14 @@ class Searcher:
         self.pruned: set[int] = set()
 
     def should_stop(self, trial_id: int, split: str, epochs: int, scores: Sequence[float]) -> bool:
-        decides = self.rule.note(trial_id, split, epochs, scores) and self.settings.stops_early
+        decides = self.rule.observe(trial_id, split, epochs, scores) and self.settings.stops_early
         return decides and self.rule.is_behind(trial_id)
 
     def tell(self, trial_id: int, policy: Flat, status: Status, score: float | None) -> None:
         self.policies[trial_id] = policy
         if status == "pruned":
             self.pruned.add(trial_id)
-            score = self.rule.forecast(trial_id, self.scores)
+            score = self.rule.estimate_final_score(trial_id, self.scores)
         elif score is not None:
             self.scores[trial_id] = score
         self.sampler.tell(policy, status, score)
@@ -45,9 +45,10 @@ class Searcher:
     def ranking(self, scores: Mapping[int, float] | None = None) -> list[int]:
         """The complete trials, best first: by their own scores, or by `scores` on fewer splits.
 
-        The first is the model's choice. The highest score comes next, so that it is tested too.
-        One that is nearly an earlier one goes after those that differ, which teach the verdict more.
-        This depends on the finished trials alone, so every launch names the same finalists.
+        First is the trial with the highest posterior mean. Second is the highest observed score, so
+        that it is tested too. Near-duplicates of an earlier trial are moved back, since the verdict
+        learns more from different policies. The order depends only on the finished trials, so every
+        launch picks the same finalists.
         """
         own = self.scores if scores is None else scores
         by_score = sorted(own, key=lambda trial_id: (-own[trial_id], trial_id))
@@ -61,13 +62,17 @@ class Searcher:
             if trial_id in own:
                 model.add(policy, "complete", own[trial_id])
             elif trial_id in latest and trial_id in self.pruned:
-                model.add(policy, "pruned", self.rule.forecast(trial_id, peers))
+                model.add(policy, "pruned", self.rule.estimate_final_score(trial_id, peers))
         expected = model.expected([self.policies[trial_id] for trial_id in by_score])
         first, *others = (by_score[index] for index in np.argsort(-expected, kind="stable"))
         ranked = list(dict.fromkeys([first, by_score[0], *others]))
-        points = model.coordinates([self.policies[i] for i in ranked]) / model.coordinates.reach
+        points = (
+            model.coordinates([self.policies[i] for i in ranked]) / model.coordinates.length_factors
+        )
         distinct: list[int] = []
         for at, point in enumerate(points):
-            is_new = all(np.abs(point - points[other]).max() > ALIKE for other in distinct)
+            is_new = all(
+                np.abs(point - points[other]).max() > SIMILAR_DISTANCE for other in distinct
+            )
             distinct += [at] if is_new and len(distinct) < self.settings.finalists else []
         return list(dict.fromkeys([*(ranked[at] for at in distinct), *ranked]))

@@ -27,42 +27,55 @@ def halfway(epochs: int) -> int | None:
 
 
 class StoppingRule:
-    """Compares like with like: the same splits, at the same epoch of equally long schedules."""
+    """Compares trials only on the same splits, at the same epoch of equally long schedules."""
 
     def __init__(self, datasets: Mapping[str, str], combine: Combine) -> None:
         self.datasets, self.combine = datasets, combine
-        self.standings: dict[int, dict[tuple[str, int], float]] = defaultdict(dict)
+        self.halfway_scores: dict[int, dict[tuple[str, int], float]] = defaultdict(dict)
         self.recent: deque[int] = deque(maxlen=MAX_PEERS)
 
-    def note(self, trial_id: int, split: str, epochs: int, scores: Sequence[float]) -> bool:
-        """Takes a run's curve so far. True the first time that it has reached the decision."""
+    def observe(self, trial_id: int, split: str, epochs: int, scores: Sequence[float]) -> bool:
+        """Takes a run's validation scores so far.
+
+        Returns True the first time that they reach halfway.
+        """
         middle = halfway(epochs)
-        if not middle or len(scores) < middle or (split, epochs) in self.standings[trial_id]:
+        if not middle or len(scores) < middle or (split, epochs) in self.halfway_scores[trial_id]:
             return False
-        if not self.standings[trial_id]:
+        if not self.halfway_scores[trial_id]:
             self.recent.append(trial_id)
-        self.standings[trial_id][split, epochs] = fmean(scores[middle - SMOOTHING : middle])
+        self.halfway_scores[trial_id][split, epochs] = fmean(scores[middle - SMOOTHING : middle])
         return True
 
     def is_behind(self, trial_id: int) -> bool:
-        """One split's bad start is not enough: half of the splits must have been seen."""
-        own, peers = self._compared(trial_id, self.recent)
-        if 2 * len(self.standings[trial_id]) < len(self.datasets) or len(peers) < MIN_PEERS:
+        """Whether the trial is in the worst quarter. At least half of its splits must have reported."""
+        own, peers = self._scores_with_peers(trial_id, self.recent)
+        if 2 * len(self.halfway_scores[trial_id]) < len(self.datasets) or len(peers) < MIN_PEERS:
             return False
         return bool(own < np.quantile(list(peers.values()), STOPPED_SHARE))
 
-    def forecast(self, trial_id: int, finals: dict[int, float]) -> float | None:
-        """A stopped trial's score, had it gained in the same proportion as the complete ones."""
-        own, peers = self._compared(trial_id, islice(reversed(finals), MAX_PEERS))
+    def estimate_final_score(self, trial_id: int, finals: dict[int, float]) -> float | None:
+        """Estimates the score that a stopped trial would have reached.
+
+        Its halfway score is multiplied by the ratio of final to halfway scores among the complete
+        trials.
+        """
+        own, peers = self._scores_with_peers(trial_id, islice(reversed(finals), MAX_PEERS))
         halfway_total = sum(peers.values())
         return own * sum(finals[peer] for peer in peers) / halfway_total if halfway_total else None
 
-    def _compared(self, trial_id: int, others: Iterable[int]) -> tuple[float, dict[int, float]]:
-        """The trial's standing on the splits that it has shown, and that of others on the same."""
-        if not (own := self.standings.get(trial_id)):
+    def _scores_with_peers(
+        self, trial_id: int, others: Iterable[int]
+    ) -> tuple[float, dict[int, float]]:
+        """The halfway score of the trial on the splits it has reported, and of `others` on the same."""
+        if not (own := self.halfway_scores.get(trial_id)):
             return 0, {}
-        alike = (other for other in others if own.keys() <= self.standings.get(other, {}).keys())
+        alike = (
+            other for other in others if own.keys() <= self.halfway_scores.get(other, {}).keys()
+        )
         ids = [trial_id, *(other for other in alike if other != trial_id)]
-        by_split = {key[0]: np.array([self.standings[i][key] for i in ids]) for key in sorted(own)}
+        by_split = {
+            key[0]: np.array([self.halfway_scores[i][key] for i in ids]) for key in sorted(own)
+        }
         first, *rest = combined(by_split, self.datasets, self.combine).tolist()
         return first, dict(zip(ids[1:], rest, strict=True))

@@ -37,10 +37,11 @@ def without_augmentation[T](settings: Mapping[str, T]) -> dict[str, T]:
 
 
 def baseline_policy(name: str, reader: Reader, split: str, space: Space, base: Flat) -> Flat:
-    """`paper` takes a split's published epsilon only where the sweep offers that source model.
+    """The settings of the built-in baseline `name` on one split.
 
-    For a probe, `paper` is the robot paper's zoom in pre-training, which `none` is without.
-    The user's own transform is an augmentation, and so is in no baseline.
+    `paper` uses the split's published epsilon only if the search space includes that source model.
+    For a linear probe with pre-training, `paper` pre-trains with the robot paper's zoom and `none`
+    without it. The user's own transform counts as an augmentation, so no baseline applies it.
     """
     frozen = not METHODS[str(base["method"])].trains_network
     own: Flat = dict(reader.paper_policy(split)) if name == "paper" else {}

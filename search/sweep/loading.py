@@ -1,4 +1,4 @@
-"""From a preset's name, a YAML file or a dict, and `--set`, to one draft of the settings."""
+"""Loads a sweep from a preset, a YAML file or a dict, and applies `--set` to it."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +13,8 @@ from search.sweep.yaml_text import MAX_BYTES, parse_yaml
 
 PRESETS = Path(__file__).parents[1] / "presets"
 SCHEMA = Path(__file__).parents[1] / "sweep.schema.json"
-# Settings by dotted name. `data` and `published` stay lists, and a dimension stays whole.
+# Unvalidated settings by dotted name. `data`, `published` and each entry of `space` are not
+# flattened.
 Draft = dict[str, Any]
 
 
@@ -24,7 +25,7 @@ def preset_names() -> list[str]:
 def load_sweep(
     source: str | Path | Mapping[str, Any], assignments: Sequence[str] | Mapping[str, Any] = ()
 ) -> Sweep:
-    """Relative paths start from the file that gives them; in `assignments`, from here."""
+    """Relative paths start from the file that gives them, or for `assignments` from the cwd."""
     name = "the sweep" if isinstance(source, Mapping) else str(source)
     if isinstance(source, Mapping):
         draft = _draft_of(source, name, Path.cwd(), ())
@@ -71,7 +72,7 @@ def _dotted(content: Mapping[str, Any], prefix: str, name: str) -> Draft:
             found = {
                 key: [dict(entry) if isinstance(entry, Mapping) else entry for entry in entries]
             }
-        elif isinstance(value, Mapping) and value and not _is_whole(key, value):
+        elif isinstance(value, Mapping) and value and not _is_single_value(key, value):
             found = _dotted(value, f"{key}.", name)
         if twice := found.keys() & draft.keys():
             raise InputError(f"{name}: {min(twice)} is given twice. Keep one.")
@@ -79,7 +80,7 @@ def _dotted(content: Mapping[str, Any], prefix: str, name: str) -> Draft:
     return draft
 
 
-def _is_whole(key: str, value: Mapping[str, Any]) -> bool:
+def _is_single_value(key: str, value: Mapping[str, Any]) -> bool:
     if key.startswith("space."):
         return key[len("space.") :] in leaves(RunSettings) or bool({"low", "high"} & value.keys())
     return key in leaves(Sweep) and key not in ("space", "policies")

@@ -42,8 +42,8 @@ Combine = Literal["mean", "worst"]
 DEFAULT_TRIALS = 24
 # Among the baselines, this stands for every named policy.
 ALL_POLICIES = "policies"
-# What was tuned for one value of these says nothing about another.
-_RECIPE = ("model", "method", "source.kind")
+# Hyperparameters tuned for one value of these do not carry over to another.
+_TRAINING_METHOD_KEYS = ("model", "method", "source.kind")
 
 
 class SearchSettings(Settings):
@@ -62,13 +62,16 @@ class SearchSettings(Settings):
 
     @property
     def trial_limit(self) -> int | None:
-        """For each scope. A grid runs whole, and a time budget needs no count."""
+        """The most trials in each scope.
+
+        By default there is no limit for a grid or with a time budget.
+        """
         unlimited = self.minutes is not None or self.sampler == "grid"
         return self.trials or (None if unlimited else DEFAULT_TRIALS)
 
     @property
     def stops_early(self) -> bool:
-        """A grid is a table, which wants every cell."""
+        """Early stopping is off by default for a grid, whose purpose is a score for every point."""
         return self.sampler != "grid" if self.stopping is None else self.stopping
 
 
@@ -149,17 +152,17 @@ class Sweep(RunSettings):
         return ((reader, RunSettings.from_flat(base | policy)) for reader, base in self.bases)
 
     def baseline(self, name: str, reader: Reader, split: str, winner: Flat | None = None) -> Flat:
-        """The policy `name` on a split, which goes by its name within its dataset.
+        """The settings of the policy `name` on `split`, which is a split's name within its dataset.
 
-        It inherits what the search tuned for the `winner`, other than the augmentation. A named
-        policy keeps its own values, and inherits nothing if it trains another way altogether.
+        It inherits the `winner`'s tuned settings, except the augmentation. A named policy keeps its
+        own values, and inherits nothing if it has another model, method or kind of source.
         """
         inherited = without_augmentation(winner or {})
         base = self.base(reader, split) | inherited
         if name not in self.policies:
             return baseline_policy(name, reader, split, self.space, base) | inherited
         own = on_split(self.policies[name], split)
-        unlike = any(own.get(key, base[key]) != base[key] for key in _RECIPE)
+        unlike = any(own.get(key, base[key]) != base[key] for key in _TRAINING_METHOD_KEYS)
         return own if unlike or RunSettings.from_flat(base | own).conflict() else inherited | own
 
     def has_effect(self, key: str, policy: Mapping[str, Value]) -> bool:
@@ -181,8 +184,8 @@ class Sweep(RunSettings):
             for change in ({}, *changes):
                 yield first | dict(zip(crossed, point, strict=True)) | change
 
-    def corners(self) -> Iterator[Flat]:
-        """Policies among which is an invalid one, if the space allows any."""
+    def edge_cases(self) -> Iterator[Flat]:
+        """Policies to validate. If the search space allows an invalid policy, one is among these."""
         yield from self.variants()
         first = next(self.variants())
         for pair in combinations(self.space, min(2, len(self.space))):
@@ -195,7 +198,7 @@ class Sweep(RunSettings):
 
 
 def _factories_in(content: object, naming: bool = False) -> Iterator[str]:
-    """Wherever a sweep names one: fixed, searched, or for a dataset, a split or a policy."""
+    """Every factory that a sweep names: fixed, searched, or for a dataset, a split or a policy."""
     if isinstance(content, dict):
         for key, value in content.items():
             yield from _factories_in(value, naming or key in ("model", "transform"))

@@ -95,12 +95,12 @@ def values_of(dimension: Dimension) -> Sequence[Value] | None:
     if isinstance(low, int) and isinstance(high, int):
         return range(low, high + 1, int(step or 1))
     if step:
-        return [tidy(low + step * index) for index in range(round((high - low) / step) + 1)]
+        return [round_step(low + step * index) for index in range(round((high - low) / step) + 1)]
     return [low] if low == high else None
 
 
 def extremes_of(dimension: Dimension) -> Sequence[Value]:
-    """The values among which any conflict with another setting must show."""
+    """The smallest and largest numbers and all other values: enough to reveal any conflict."""
     if isinstance(dimension, Range):
         return [dimension.low, dimension.high]
     numbers = [value for value in dimension if isinstance(value, int | float)]
@@ -115,6 +115,6 @@ def contains(dimension: Dimension, value: Value) -> bool:
     return isinstance(value, int | float) and dimension.low <= value <= dimension.high
 
 
-def tidy(number: float) -> float:
-    """Without the noise of binary fractions, so that equal steps are equal keys."""
+def round_step(number: float) -> float:
+    """Rounds away floating-point error, so that the same step of a range always gives the same key."""
     return float(f"{number:.12g}")

@@ -33,7 +33,8 @@ def validated(draft: Mapping[str, Any], name: str) -> Sweep:
         if sweep and not (conflicts := list(dict.fromkeys(_conflicts(sweep)))):
             return sweep
         checker.faults += conflicts if sweep else []
-    faults = list(dict.fromkeys(checker.faults))  # A translated entry repeats its own.
+    # An entry with several translations repeats its errors.
+    faults = list(dict.fromkeys(checker.faults))
     raise InputError(f"{name}: {faults[0]}" if len(faults) == 1 else f"{name}:{listing(faults)}")
 
 
@@ -180,18 +181,22 @@ def _conflicts(sweep: Sweep) -> Iterator[str]:
     ranges = [key for key, dimension in sweep.space.items() if isinstance(dimension, Range)]
     sourced = any(base["source.kind"] != "none" for _, base in sweep.bases)
     if built := [k for k in ranges if is_built(k) or (sourced and k.startswith("model_args."))]:
-        yield f"space.{built[0]} should be a list: each value builds a store or a source model."
+        yield f"space.{built[0]} should be a list: each value needs an image store or source model."
         return
     for key in ranges:
         if sweep.search.sampler == "grid" and values_of(sweep.space[key]) is None:
             yield f"space.{key} is continuous, so a grid needs a step or a list for it."
     lists = [values_of(sweep.space[key]) or () for key in sweep.space if is_built(key)]
     if math.prod(map(len, lists)) > MAX_VARIANTS:
-        yield f"the space allows more than {MAX_VARIANTS:,} stores and source models."
+        yield f"the search space needs more than {MAX_VARIANTS:,} image stores and source models."
         return
-    for policy in sweep.corners() if sweep.searches else ():
+    for policy in sweep.edge_cases() if sweep.searches else ():
         if conflict := _conflict_in(sweep, policy):
-            yield f"the space allows a policy where {conflict}" if sweep.space else conflict
+            yield (
+                f"the search space includes invalid settings: {conflict}"
+                if sweep.space
+                else conflict
+            )
             return
 
 

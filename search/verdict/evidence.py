@@ -43,7 +43,7 @@ class Evidence:
         self.runs = {run["run_id"]: run for run in runs}
 
     def candidate(self, name: str, trial_id: int | None, split: str) -> Candidate:
-        """The one behind a policy of the report, which has renamed a winning trial."""
+        """The candidate for a policy in the report, where a winning trial goes by another name."""
         return next(
             c
             for c in self.candidates
@@ -53,7 +53,10 @@ class Evidence:
         )
 
     def fault(self, candidate: Candidate) -> str | None:
-        """Why a candidate has no score: a missing seed would flatter it."""
+        """Why a candidate has no score, if any run is incomplete.
+
+        Averaging the rest would be biased.
+        """
         for split, ids in candidate.runs.items():
             for run in (
                 self.runs.get(run_id, {"status": "failed", "error": None}) for run_id in ids

@@ -1,8 +1,9 @@
-"""95% intervals that allow for the luck of the seeds and of the images, which come in clusters.
+"""95% confidence intervals that account for variation over seeds and over clustered images.
 
-An average of the answers gets Wilson's interval, with the variance of `search.variance`. It stays
-wide on few images, even if they all give one answer. The worst of several averages (groups or
-splits) tends to lie below the true worst, so its interval is built from each average's own bounds.
+A cluster is a set of correlated images, such as the frames of one video. An accuracy gets Wilson's
+interval, with the variance from `search.verdict.variance`. It stays wide on few images, even if all
+are right or all are wrong. The lowest of several measured accuracies (of groups or splits) tends to
+lie below the true lowest, so its interval is built from each accuracy's own bounds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,9 +19,9 @@ from search.sweep import Combine
 from search.sweep.objective import split_weights
 from search.verdict.variance import TAIL, Averages, Moments, Rows, Z, codes
 
-# Before training, two policies are taken to differ on this share of the images.
+# Before training, assume that two policies disagree on this fraction of the images.
 ASSUMED_DISAGREEMENT = 0.2
-MOST_RUNS = 5
+MAX_BLOCKS = 5
 Interval = tuple[float, float]
 # By split, ``(..., seeds, images)``: whether each prediction was right.
 Answers = Mapping[str, np.ndarray]
@@ -38,12 +39,13 @@ class Sample:
     labels: np.ndarray
     groups: np.ndarray
     clusters: np.ndarray
-    reported: np.ndarray  # false for val's images, which only show how alike a cluster's are
+    # false for validation images, which are used only to estimate the correlation within clusters
+    reported: np.ndarray
     base: str | None = None
 
 
 def sample_of(dataset: Dataset, split: Split, base: str | None = None) -> Sample:
-    """Test and then val, or val alone under the paper's protocol."""
+    """The test images and then the validation images. Under the paper's protocol, only the latter."""
     rows, collection = np.append(split.test, split.val), dataset.collection
     reported = np.arange(len(rows)) < (len(split.test) or len(rows))
     labels, groups = collection.labels[rows], collection.groups[rows]
@@ -51,7 +53,7 @@ def sample_of(dataset: Dataset, split: Split, base: str | None = None) -> Sample
 
 
 class Resolution(BaseModel):
-    """The smallest measured difference that could count as a win, or 1 where none could."""
+    """The smallest measured gain that would be significant, or 1 if none would be."""
 
     images: int
     clusters: int
@@ -132,19 +134,24 @@ class Estimator:
         return self._summed(list(terms), policy.shape, least=-1)
 
     def resolution(self) -> Resolution:
-        """It needs no answers, and so leaves out the seeds' luck."""
+        """The smallest detectable gain.
+
+        It needs no predictions, and so ignores variation over seeds.
+        """
         return Resolution(
             images=self.images,
             clusters=self.clusters,
-            difference=self._smallest_win([own.images for own in self.averages]),
-            difference_if_alike=self._smallest_win([own.clusters for own in self.averages]),
+            difference=self._smallest_detectable_gain([own.images for own in self.averages]),
+            difference_if_alike=self._smallest_detectable_gain(
+                [own.clusters for own in self.averages]
+            ),
         )
 
-    def _smallest_win(self, sizes: list[np.ndarray]) -> float:
+    def _smallest_detectable_gain(self, sizes: list[np.ndarray]) -> float:
         counts = np.array([own.min() for own in sizes])
         errors = self.weights / np.sqrt(counts.min() if self.worst_split else counts)
         n = 1 / (errors @ self.overlap @ errors)
-        k, unseen = Z**2 / n, _unseen(n)
+        k, unseen = Z**2 / n, _undetected_disagreement(n)
         # Where `_gap_bounds`' lower end is zero. A difference needs at least as much disagreement.
         usual = np.sqrt((k * ASSUMED_DISAGREEMENT + unseen**2) / (1 + k))
         one_sided = (k + np.sqrt(k**2 + 4 * unseen**2 * (1 + k))) / (2 * (1 + k))
@@ -154,7 +161,10 @@ class Estimator:
         return [Moments.joined(moments)] if self.worst_split else moments
 
     def _summed(self, terms: Sequence[_Term], shape: tuple[int, ...], least: float) -> Bounds:
-        """Noise partly cancels between splits with different images. Bias does not."""
+        """Sums the terms.
+
+        Noise partly cancels between splits with different images, but bias does not.
+        """
 
         def margin(margins: list[np.ndarray], bias_shares: list[np.ndarray]) -> np.ndarray:
             weighted = self.weights[:, None] * np.clip(margins, 0, None)
@@ -191,20 +201,22 @@ def _score_bounds(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
 
 def _gap_bounds(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
     """The same form, for paired differences from -1 to 1."""
-    k, t = _unseen(moments.images), moments.t
+    k, t = _undetected_disagreement(moments.images), moments.t
     half = np.maximum(k, np.sqrt(t**2 * moments.variance + (k * moments.agreement) ** 2))
     return (moments.mean - half) / (1 + k), (moments.mean + half) / (1 + k)
 
 
-def _unseen(images: np.ndarray) -> np.ndarray:
-    """The highest odds of a disagreement that so many images could all fail to show."""
+def _undetected_disagreement(images: np.ndarray) -> np.ndarray:
+    """The highest odds of disagreement that could plausibly go unseen in this many images."""
     return np.maximum(Z**2 / images, TAIL ** (-1 / images) - 1)
 
 
 def _worst(moments: Moments) -> _Term:
-    """The true worst is above its own lower bound, and below every average's upper bound.
+    """Bounds on the lowest of several averages.
 
-    Many upper bounds must hold at once, so each is raised for the number of contenders.
+    The true lowest is above its own lower bound, and below every average's upper bound. Those upper
+    bounds must all hold at once, so each is corrected for the number of averages that could be the
+    lowest (the contenders).
     """
     lows, highs = _score_bounds(moments)
     estimate, count = moments.by_seed.min(0).mean(-1), np.ones(lows.shape[1])
@@ -230,9 +242,10 @@ def _upper_bounds(moments: Moments, tail: float | np.ndarray) -> np.ndarray:
 
 
 def _gap_of_worst(a: _Term, b: _Term, paired: Moments) -> _Term:
-    """The gap lies between the paired gaps on `a`'s true worst average and on `b`'s.
+    """Bounds on the difference between two policies' lowest averages.
 
-    With many contenders, the two policies' own intervals, combined, are the closer bound.
+    It lies between the paired differences on `a`'s true lowest average and on `b`'s. With many
+    contenders, combining the two policies' own intervals gives the tighter bound.
     """
     estimate = a.estimate - b.estimate
     lows, highs = _gap_bounds(paired)
@@ -240,16 +253,16 @@ def _gap_of_worst(a: _Term, b: _Term, paired: Moments) -> _Term:
     high = np.where(b.contenders, highs, -np.inf).max(0)
     if len(lows) > 1:
         # With many contenders, a lower bound has room to spare for the other's bias.
-        below = _both(a.estimate - a.low, b.high - b.estimate, spare=a.high_bias)
-        above = _both(a.high - a.estimate, b.estimate - b.low, spare=b.high_bias)
-        k = _unseen(paired.images.max(0))
+        below = _combined_margin(a.estimate - a.low, b.high - b.estimate, spare=a.high_bias)
+        above = _combined_margin(a.high - a.estimate, b.estimate - b.low, spare=b.high_bias)
+        k = _undetected_disagreement(paired.images.max(0))
         low = np.maximum(low, np.minimum(estimate - below, (estimate - k) / (1 + k)))
         high = np.minimum(high, np.maximum(estimate + above, (estimate + k) / (1 + k)))
     return _Term(estimate, low, high, b.high_bias, a.high_bias, a.contenders | b.contenders)
 
 
-def _both(one: np.ndarray, other: np.ndarray, spare: np.ndarray) -> np.ndarray:
-    """Two margins as one: their sum if `spare` is 0, and as independent errors add if it is 1."""
+def _combined_margin(one: np.ndarray, other: np.ndarray, spare: np.ndarray) -> np.ndarray:
+    """Combines two margins: their sum if `spare` is 0, and their root sum of squares if it is 1."""
     return spare * np.hypot(one, other) + (1 - spare) * (one + other)
 
 
@@ -282,14 +295,14 @@ def _reported_first(cells: np.ndarray, reported: np.ndarray) -> np.ndarray:
 
 
 def _within_groups(sample: Sample) -> np.ndarray:
-    """A group's own accuracy needs clusters inside it: 2 to 5 runs of neighbouring files."""
+    """Clusters within each group, for that group's own interval: 2 to 5 blocks of adjacent files."""
     groups = codes(sample.groups)
     if codes(groups, sample.clusters).max() > groups.max():
         return sample.clusters
     cells = codes(groups, sample.labels)
     sizes = _sizes(cells)
-    runs = (np.sqrt(sizes) // 2).clip(2, MOST_RUNS).astype(int)
-    return sample.clusters * MOST_RUNS + _ranks(cells, sample.examples) * runs // sizes
+    runs = (np.sqrt(sizes) // 2).clip(2, MAX_BLOCKS).astype(int)
+    return sample.clusters * MAX_BLOCKS + _ranks(cells, sample.examples) * runs // sizes
 
 
 def _ranks(cells: np.ndarray, values: np.ndarray) -> np.ndarray:

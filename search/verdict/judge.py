@@ -1,4 +1,4 @@
-"""The verdict: a recommendation made on val alone, and then what test says of it."""
+"""The verdict: recommends a policy by validation score alone, then measures it on the test set."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -46,7 +46,7 @@ class PolicyResult(BaseModel):
 class Comparison(BaseModel):
     recommended: str | None
     policies: list[PolicyResult]
-    sharing_cost: Difference | None = None  # a dataset's own winner, less the shared one
+    sharing_cost: Difference | None = None  # a dataset's own winner minus the shared one
     resolution: Resolution | None = None  # in the sweep's objective, as `check` gives it
 
     def named(self, name: str | None) -> PolicyResult | None:
@@ -58,8 +58,8 @@ class Judge:
 
     def __init__(self, evidence: Evidence, metric: Metric, combine: Combine, part: str) -> None:
         self.evidence, self.metric, self.combine, self.part = evidence, metric, combine, part
-        self.sound = [c for c in evidence.candidates if evidence.fault(c) is None]
-        self.baselines = [c for c in self.sound if c.trial_id is None]
+        self.complete = [c for c in evidence.candidates if evidence.fault(c) is None]
+        self.baselines = [c for c in self.complete if c.trial_id is None]
 
     def val_score(self, candidate: Candidate, splits: Sequence[str]) -> float:
         scores = self.evidence.val_scores(candidate, splits)
@@ -67,7 +67,7 @@ class Judge:
 
     def winner(self, scopes: Sequence[str], splits: Sequence[str], name: str) -> Candidate | None:
         """The best on val among the finalists of `scopes`."""
-        finalists = [c for c in self.sound if c.trial_id is not None and c.scope in scopes]
+        finalists = [c for c in self.complete if c.trial_id is not None and c.scope in scopes]
         best = max(finalists, key=lambda c: self.val_score(c, splits), default=None)
         return best and replace(best, name=name)
 
@@ -158,7 +158,7 @@ class Judge:
 
 
 def difference(estimator: Estimator, policy: Scored, rival: Scored) -> Difference:
-    """One seed cannot show how much is the seed's luck, so it never beats anything."""
+    """The paired difference. With one seed the variation over seeds is unknown, so `beats` is false."""
     gap = estimator.difference(policy, rival)
     beats = policy.seeds > 1 and gap.interval[0] > 0
     return Difference(difference=float(gap.estimate), interval=gap.interval, beats=beats)

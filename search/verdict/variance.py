@@ -16,13 +16,13 @@ from scipy import sparse, special
 TAIL = 0.025  # on each side of a 95% interval
 Z = float(special.ndtri(1 - TAIL))
 # With fewer degrees of freedom than this, val's clusters help to measure the design effect.
-ENOUGH_FREEDOM = 12
-# Where the answers never vary, nothing shows that a cluster's images are independent. Up to this
-# many then count as one.
-ASSUMED_ALIKE = 10
+MIN_DEGREES_OF_FREEDOM = 12
+# If the predictions are all right or all wrong, nothing shows that a cluster's images are
+# independent. Up to this many images then count as one.
+ASSUMED_DESIGN_EFFECT = 10
 # The correlation between neighbouring blocks, as a multiple of that within a block, and its limit.
 # The slope is that of blocks of two frames in scenes of about four. Longer blocks need less.
-SHARED_SLOPE, MOST_SHARED = 1.4, 0.6
+NEIGHBOUR_CORRELATION_SLOPE, MAX_NEIGHBOUR_CORRELATION = 1.4, 0.6
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Moments:
     by_seed: np.ndarray
     variance: np.ndarray  # of the mean over the seeds
     t: np.ndarray  # how many standard errors the interval needs, given how rough the variance is
-    images: np.ndarray  # how many independent images the data is worth
+    images: np.ndarray  # the effective sample size
     design_effect: np.ndarray
     agreement: np.ndarray  # the share of one seed's variance that is left in the seeds' mean
 
@@ -72,27 +72,33 @@ class Averages:
     def __init__(self, rows: Rows) -> None:
         self.reported = rows.reported
         own = rows.where(rows.reported)
-        self.sums = _summing(own.average, own.weight)
+        self.sums = _sum_matrix(own.average, own.weight)
         self.images = effective_count(own, own.image)
         self.clusters = effective_count(own, own.cluster)
         self.by_image = _Sandwich(own, own.stratum, own.image)
         self.by_cluster = _Sandwich(own, own.stratum, own.cluster)
         self.with_val: _Sandwich | None = None
-        self.lone_clusters = self.by_cluster.collapsed
-        scarce = self.by_cluster.freedom < ENOUGH_FREEDOM or self.lone_clusters
+        self.has_single_cluster_strata = self.by_cluster.collapsed
+        scarce = (
+            self.by_cluster.degrees_of_freedom < MIN_DEGREES_OF_FREEDOM
+            or self.has_single_cluster_strata
+        )
         if scarce and not rows.reported.all():
             self.by_cluster = _Sandwich(rows, _strata_with_val(rows), rows.cluster)
             self.with_val = _Sandwich(rows, codes(rows.stratum, rows.reported), rows.image)
 
     def moments(self, answers: np.ndarray, assumed_effect: np.ndarray | None = None) -> Moments:
-        """`assumed_effect` is the design effect to use where the answers hardly vary."""
+        """The mean and variance of each average.
+
+        `assumed_effect` is the design effect to use where the answers hardly vary.
+        """
         own, seeds = answers[self.reported], answers.shape[-1]
         by_seed = (self.sums @ own.reshape(len(own), -1)).reshape(-1, *own.shape[1:])
         averaged = answers @ np.full(seeds, 1 / seeds, answers.dtype)
         independent = self.by_image.variances(averaged[self.reported])
         of_images, effect = self._of_images(averaged, independent, assumed_effect)
         # Only what the clusters add rests on their few degrees of freedom.
-        t = special.stdtrit(self.by_cluster.freedom / (1 + 1e-9 - 1 / effect), 1 - TAIL)
+        t = special.stdtrit(self.by_cluster.degrees_of_freedom / (1 + 1e-9 - 1 / effect), 1 - TAIL)
         variance, margin, agreement = of_images, t**2 * of_images, np.ones_like(independent)
         if seeds > 1:
             single = self.by_image.variances(own.reshape(len(own), -1)).reshape(by_seed.shape)
@@ -100,11 +106,12 @@ class Averages:
             # Seeds also differ image by image, which the images' variance already includes.
             counted = (single.mean(-1) - independent).mean(0) / (seeds - 1)
             seen = by_seed.var(-1, ddof=1).mean(0) / seeds
-            luck = (seen - counted).clip(0)
-            # Luck that stands clear of that noise gets the full quantile of so few seeds.
-            clear = (luck / (seen + 1e-12)).clip(0, 1) ** (2 if seeds == 2 else 4)
+            seed_variance = (seen - counted).clip(0)
+            # The more clearly the seed variance exceeds that noise, the closer its quantile moves
+            # from the normal one to Student's t for this number of seeds.
+            clear = (seed_variance / (seen + 1e-12)).clip(0, 1) ** (2 if seeds == 2 else 4)
             quantile = Z**2 + (special.stdtrit(seeds - 1, 1 - TAIL) ** 2 - Z**2) * clear
-            variance, margin = variance + luck, margin + quantile * luck
+            variance, margin = variance + seed_variance, margin + quantile * seed_variance
         t = np.sqrt((margin + 1e-18 * Z**2) / (variance + 1e-18))
         images = self.images[:, None] / effect
         effect = np.broadcast_to(effect, images.shape)
@@ -123,14 +130,17 @@ class Averages:
         size = float((self.images / self.clusters).mean())
         # About how many answers differ from the usual one in their class.
         unusual = by_image / (self.with_val or self.by_image).per_answer
-        fallback = min(size, ASSUMED_ALIKE) if assumed is None else assumed
+        fallback = min(size, ASSUMED_DESIGN_EFFECT) if assumed is None else assumed
         least = 1 + (fallback - 1) * np.exp(-unusual)
         effect = (by_cluster / (by_image + 1e-12)).clip(1, size)
         clustered = by_cluster * self.by_image.squares / self.by_cluster.squares
-        if self.lone_clusters and self.with_val and size > 1:
-            # A class's one block is compared with its neighbour in val. The more alike a block's
-            # images are, the more of a scene the two share, and that part goes unseen.
-            unseen = np.minimum(SHARED_SLOPE * (effect - 1) / (size - 1), MOST_SHARED)
+        if self.has_single_cluster_strata and self.with_val and size > 1:
+            # A class with a single block is compared with the neighbouring block in val. The more
+            # correlated a block's images are, the more of a scene the two blocks share, and the
+            # comparison misses that part of the variance.
+            unseen = np.minimum(
+                NEIGHBOUR_CORRELATION_SLOPE * (effect - 1) / (size - 1), MAX_NEIGHBOUR_CORRELATION
+            )
             clustered, effect = clustered / (1 - unseen), np.minimum(effect / (1 - unseen), size)
         effect = np.maximum(effect, least)
         shares = independent + 1e-9 / self.images[:, None]
@@ -151,11 +161,11 @@ class _Sandwich:
         weights = np.bincount(pieces, rows.weight)
         share = weights / np.bincount(self.stratum, weights)[self.stratum]
         scale = np.where(share < 1 - 1e-9, 1 / np.sqrt((1 - share).clip(1e-9)), 0)
-        self.unit_totals = _summing(unit[pieces], rows.weight * scale[pieces])
-        self.stratum_totals = _summing(strata, rows.weight)
+        self.unit_totals = _sum_matrix(unit[pieces], rows.weight * scale[pieces])
+        self.stratum_totals = _sum_matrix(strata, rows.weight)
         self.unit_shares = sparse.csr_array((share * scale, (unit, self.stratum)))
         average = rows.average[first][np.unique(unit, return_index=True)[1]]
-        self.by_average = _summing(average, np.ones(len(average)))
+        self.by_average = _sum_matrix(average, np.ones(len(average)))
         squares = np.bincount(pieces, rows.weight**2)
         image_weights = np.bincount(codes(rows.average, rows.image), rows.weight)
         self.squares = float(np.square(image_weights).sum())
@@ -166,7 +176,9 @@ class _Sandwich:
         u = sparse.csr_array((spread, (unit, self.stratum)))
         diagonal = u.multiply(u).sum(1)
         norm = d @ d - 2 * d @ diagonal + np.square((u.T @ u).data).sum()
-        self.freedom = max(1.0, float((d - diagonal).sum() ** 2 / norm)) if norm > 0 else 1.0
+        self.degrees_of_freedom = (
+            max(1.0, float((d - diagonal).sum() ** 2 / norm)) if norm > 0 else 1.0
+        )
 
     def variances(self, answers: np.ndarray) -> np.ndarray:
         """``(averages, batch)``, from ``(rows, batch)``."""
@@ -185,7 +197,10 @@ def codes(*columns: np.ndarray) -> np.ndarray:
 
 
 def effective_count(rows: Rows, units: np.ndarray) -> np.ndarray:
-    """Kish's number of units in each average: a few heavy ones among many count as few."""
+    """Kish's effective number of units in each average.
+
+    It is small if a few have most of the weight.
+    """
     own = codes(rows.average, units)
     average = rows.average[np.unique(own, return_index=True)[1]]
     return 1 / np.bincount(average, np.bincount(own, rows.weight) ** 2)
@@ -214,11 +229,11 @@ def _collapsed(
 
 
 def _strata_with_val(rows: Rows) -> np.ndarray:
-    """Val may be easier than test, so a class's parts stay apart where both can afford it."""
+    """Val may be easier than test, so they are separate strata where each has 3 clusters or more."""
     strata, parts = codes(rows.stratum), codes(rows.stratum, rows.reported)
     few = np.bincount(strata, _units_in(parts, rows.cluster)[parts] < 3) > 0
     return codes(strata, rows.reported & ~few[strata])
 
 
-def _summing(into: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
+def _sum_matrix(into: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((weights, (into, np.arange(len(into)))))

@@ -1,4 +1,4 @@
-"""Chooses who is trained again for the verdict: the best trials and the baselines."""
+"""Chooses the policies that the verdict retrains: the best trials (finalists) and the baselines."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,10 @@ from search.sweep.objective import combined
 
 @dataclass(frozen=True)
 class Contender:
-    """A finalist, or a baseline, which has no `trial_id`. `scope` is what it competes for."""
+    """A finalist, or a baseline if `trial_id` is None.
+
+    `scope` is where it competes: on all splits, on one dataset or on one split.
+    """
 
     name: str
     trial_id: int | None

@@ -36,7 +36,10 @@ class SearchStep(Step):
         return False
 
     def look_ahead(self, slots: int) -> bool:
-        """Only a little, while source models train: the sampler has not yet seen those trials."""
+        """Opens extra trials while source models train.
+
+        Only a few, since the sampler must suggest them without the results of those still open.
+        """
         return len(self._open_jobs) < 2 * slots and self._open_trial()
 
     def should_stop(self, plan: Plan, result: Result) -> bool:

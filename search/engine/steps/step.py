@@ -1,4 +1,4 @@
-"""What every step of a sweep does: it queues jobs, and acts on their recorded runs."""
+"""The base class of a sweep's steps. A step queues jobs and acts on their recorded runs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class StepContext:
 class Step(ABC):
     """A step keeps no files. Every launch rebuilds its state from the record."""
 
-    stage: ClassVar[str]  # of its plans, and so of its rows in `runs`
+    stage: ClassVar[str]  # labels its plans, and its rows in `runs`
 
     def __init__(self, context: StepContext) -> None:
         self.inputs, self.record, self.planner = context.inputs, context.record, context.planner
@@ -50,7 +50,7 @@ class Step(ABC):
 
     @property
     def early_plans(self) -> Sequence[Plan]:
-        """What it will need whatever the earlier steps find. These fill their idle workers."""
+        """Plans that do not depend on the earlier steps, and so can run on their idle workers."""
         return ()
 
     def should_stop(self, plan: Plan, result: Result) -> bool:

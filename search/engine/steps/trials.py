@@ -24,7 +24,8 @@ from search.sweep.baselines import PAPER_ZOOM
 from search.sweep.objective import combined
 from search.sweep.space import contains
 
-# A launch gives up after this many bad trials in a row, before and after any trial has worked.
+# A launch gives up after this many failed trials in a row: the first number until a trial has
+# completed, and the second from then on.
 PATIENCE_AT_FIRST, PATIENCE_LATER = 5, 15
 
 
@@ -38,14 +39,14 @@ class Trial:
 
     @property
     def status(self) -> Status:
-        """Any run that did not complete voids the score."""
+        """The worst status among its runs. A trial has a score only if all of them completed."""
         statuses = {run["status"] for run in self.runs.values()}
-        voiding: tuple[Status, ...] = ("failed", "diverged", "pruned")
-        return next((status for status in voiding if status in statuses), "complete")
+        without_score: tuple[Status, ...] = ("failed", "diverged", "pruned")
+        return next((status for status in without_score if status in statuses), "complete")
 
     @property
     def missing(self) -> list[str]:
-        """The splits that are still worth a run."""
+        """The splits that have no run yet. Empty once any run has ended without completing."""
         return [s for s in self.splits if s not in self.runs] if self.status == "complete" else []
 
 
@@ -58,12 +59,14 @@ class Search:
         suggestions = record.rows("suggestions")
         self.searchers: dict[str, Searcher] = {}
         for scope, own in self.scopes.items():
-            # A new seed for each launch, which would otherwise draw the last one's points again.
+            # Each launch needs a new seed, or it would draw the previous launch's points again.
             seed = seed_of(self.settings.seed, "sampler", scope, len(suggestions))
             datasets = {split: self.datasets[split] for split in own}
-            self.searchers[scope] = Searcher(inputs.sweep, datasets, seed, self._papers_values(own))
+            self.searchers[scope] = Searcher(
+                inputs.sweep, datasets, seed, self._initial_policies(own)
+            )
         self.opened = Counter(row["scope"] for row in suggestions)
-        self.spent: set[str] = set() if inputs.sweep.searches else set(self.scopes)
+        self.exhausted_scopes: set[str] = set() if inputs.sweep.searches else set(self.scopes)
         self.trials = {
             row["trial_id"]: Trial(
                 row["trial_id"], row["scope"], json.loads(row["policy"]), self.scopes[row["scope"]]
@@ -74,8 +77,8 @@ class Search:
         self._restore()
         earlier = max((row["elapsed"] for row in self.finished.values()), default=0)
         self.began = time.monotonic() - earlier
-        self.worked = any(row["status"] == "complete" for row in self.finished.values())
-        self.bad_in_a_row: list[Row] = []
+        self.any_complete = any(row["status"] == "complete" for row in self.finished.values())
+        self.consecutive_failures: list[Row] = []
 
     @property
     def unfinished(self) -> list[Trial]:
@@ -95,10 +98,14 @@ class Search:
         late = minutes is not None and time.monotonic() - self.began >= 60 * minutes
         for scope in sorted(self.scopes, key=self.opened.__getitem__):
             count = self.opened[scope]
-            if scope in self.spent or (late and count) or (limit is not None and count >= limit):
+            if (
+                scope in self.exhausted_scopes
+                or (late and count)
+                or (limit is not None and count >= limit)
+            ):
                 continue
             if (policy := self.searchers[scope].sampler.ask()) is None:
-                self.spent.add(scope)
+                self.exhausted_scopes.add(scope)
                 continue
             trial = Trial(len(self.trials), scope, policy, self.scopes[scope])
             row = {"trial_id": trial.id, "scope": scope, "policy": json.dumps(policy)}
@@ -131,23 +138,31 @@ class Search:
         self.record.append("trials", [row])
         self.finished[trial.id] = row
         self.searchers[trial.scope].tell(trial.id, trial.policy, trial.status, score)
-        self.worked |= trial.status == "complete"
-        bad = trial.status == "failed" or (trial.status == "diverged" and not self.worked)
-        self.bad_in_a_row = [*self.bad_in_a_row, row] if bad else []
+        self.any_complete |= trial.status == "complete"
+        bad = trial.status == "failed" or (trial.status == "diverged" and not self.any_complete)
+        self.consecutive_failures = [*self.consecutive_failures, row] if bad else []
         return row
 
     def check_health(self, at_end: bool = False) -> None:
         """Raises if trials keep failing, or if the search has ended with nothing to compare."""
-        rows, patience = self.bad_in_a_row, PATIENCE_LATER if self.worked else PATIENCE_AT_FIRST
+        rows, patience = (
+            self.consecutive_failures,
+            PATIENCE_LATER if self.any_complete else PATIENCE_AT_FIRST,
+        )
         if len(rows) >= patience:
-            raise _hopeless(f"The last {len(rows)} trials", rows)
+            raise _no_winner_error(f"The last {len(rows)} trials", rows)
         for scope in self.scopes if at_end and self.inputs.sweep.searches else ():
             rows = [row for row in self.finished.values() if row["scope"] == scope]
             if not any(row["status"] == "complete" for row in rows):
-                raise _hopeless("All trials" + ("" if scope == SHARED else f" on {scope}"), rows)
+                raise _no_winner_error(
+                    "All trials" + ("" if scope == SHARED else f" on {scope}"), rows
+                )
 
-    def _papers_values(self, splits: Sequence[str]) -> Iterator[Flat]:
-        """On top of the file's own values, so that the first trial is the `paper` baseline."""
+    def _initial_policies(self, splits: Sequence[str]) -> Iterator[Flat]:
+        """The policies to try first: the papers' values on top of the sweep file's own.
+
+        The first trial is then the `paper` baseline.
+        """
         fixed = self.inputs.data.settings_for(splits[0], {}).flat()
         points = [fixed | self.inputs.data.baseline("paper", split) for split in splits]
         yield from points
@@ -166,16 +181,16 @@ class Search:
         for (trial_id, split), scores in curves.items():
             trial = self.trials[trial_id]
             epochs = self.inputs.data.settings_for(split, trial.policy).train.epochs
-            self.searchers[trial.scope].rule.note(trial_id, split, epochs, scores)
+            self.searchers[trial.scope].rule.observe(trial_id, split, epochs, scores)
         for trial in self.unfinished:
             self.searchers[trial.scope].sampler.reserve(trial.policy)
-        # The pruned trials go last, since their forecasts rest on the complete ones.
+        # Pruned trials go last, since their final scores are estimated from the complete ones.
         for row in sorted(self.finished.values(), key=lambda row: row["status"] == "pruned"):
             trial = self.trials[row["trial_id"]]
             self.searchers[trial.scope].tell(trial.id, trial.policy, row["status"], row["score"])
 
 
-def _hopeless(which: str, rows: Sequence[Row]) -> InputError:
+def _no_winner_error(which: str, rows: Sequence[Row]) -> InputError:
     statuses = " or ".join(sorted({row["status"] for row in rows}))
     ((cause, _),) = Counter(headline(row["error"]) for row in rows).most_common(1)
     return InputError(
@@ -185,5 +200,5 @@ def _hopeless(which: str, rows: Sequence[Row]) -> InputError:
 
 
 def headline(error: str | None) -> str:
-    """An error's message, which the record holds before its traceback."""
+    """The first line of a recorded error: its message without the traceback."""
     return (error or "unknown").strip().partition("\n")[0]

@@ -14,7 +14,7 @@ from search.engine.steps.finalists import Contender, baselines_of, finalists_of
 from search.engine.steps.step import Step, StepContext
 from search.engine.steps.trials import Search
 from search.record import SHARED, Row
-from search.record.leftovers import forget_dropped, remove_checkpoints
+from search.record.leftovers import forget_runs_without_weights, remove_checkpoints
 from search.sweep.baselines import without_augmentation
 from search.verdict.evidence import Evidence
 from search.verdict.winners import winners_by_split
@@ -37,7 +37,7 @@ class VerdictStep(Step):
 
     def start(self) -> None:
         finalists = finalists_of(self.search)
-        inherited = self._agreed_settings(finalists)
+        inherited = self._common_settings(finalists)
         self._baselines_wait = inherited is None and bool(self.inputs.sweep.baselines)
         if inherited is None:
             self._train("the finalists", finalists, [])
@@ -60,8 +60,8 @@ class VerdictStep(Step):
         remove_checkpoints(self.record)
         return False
 
-    def _agreed_settings(self, finalists: Iterable[Contender]) -> Mapping[str, Flat] | None:
-        """By split, what the baselines will inherit whichever finalist wins, if that is known."""
+    def _common_settings(self, finalists: Iterable[Contender]) -> Mapping[str, Flat] | None:
+        """By split, the non-augmentation settings that all finalists share. None if they differ."""
         agreed: dict[str, Flat] = {}
         for finalist in (f for f in finalists if f.scope in (SHARED, *self.search.scopes)):
             for split, policy in finalist.policies.items():
@@ -73,14 +73,17 @@ class VerdictStep(Step):
     def _train(self, who: str, finalists: list[Contender], baselines: list[Contender]) -> None:
         (rows, plans), (base_rows, base_plans) = self._planned(finalists), self._planned(baselines)
         self.candidates += rows + base_rows
-        self.queue.recorded -= forget_dropped(self.record, {r["run_id"] for r in rows + base_rows})
-        # A run that both need goes in the baseline's job, as it would have if that had begun early.
+        self.queue.recorded -= forget_runs_without_weights(
+            self.record, {r["run_id"] for r in rows + base_rows}
+        )
+        # A run shared by a finalist and a baseline goes in the baseline's job, so that the jobs are
+        # the same whether or not the baselines started early.
         added = self.queue.add([*distinct(plans, {r["run_id"] for r in base_rows}), *base_plans])
         begun = [each for each in self.queue.running.values() if each.job is each.plan.job]
         self.progress.begin_verdict(who, len(added) + len(begun))
 
     def _planned(self, contenders: Iterable[Contender]) -> tuple[list[Row], list[Plan]]:
-        """Their rows of `candidates`, and their jobs."""
+        """The contenders' rows for the `candidates` table, and their plans."""
         rows, plans = [], []
         for contender in contenders:
             identity = {

@@ -29,7 +29,10 @@ class AccessCheck:
     images: tuple[Location, ...] = ()
 
     def problems(self) -> list[str]:
-        """On the node that calls it. Each reads on from the node's name."""
+        """Checks the calling node.
+
+        Each problem is a phrase that follows the node's name in a message.
+        """
         found = [f"has no {name} installed" for name in PACKAGES if not find_spec(name)]
         for marker in self.markers:
             doing, own = "read", marker.parent / f"{marker.name}-{secrets.token_hex(4)}"
@@ -51,8 +54,11 @@ class AccessCheck:
 
 
 @contextmanager
-def marked(out: Location, cache: Location) -> Iterator[AccessCheck]:
-    """The markers stay for the nodes that join later. Those of a killed driver are overwritten."""
+def access_markers(out: Location, cache: Location) -> Iterator[AccessCheck]:
+    """Writes the markers and keeps them until exit, for nodes that join later.
+
+    Markers that a killed driver left behind are overwritten.
+    """
     name = f".shared-{key_of(str(out))}"
     folders = [out] if out.holds(cache) else [out, cache]
     access = AccessCheck(tuple(folder / name for folder in folders), secrets.token_hex(8).encode())
@@ -71,14 +77,17 @@ def check_nodes(access: AccessCheck, images: Sequence[Location]) -> None:
     nodes = [node for node in live_nodes() if node["Resources"].get("CPU")]
     if lines := _ask(replace(access, images=tuple(images)), nodes):
         raise InputError(
-            "Not every node can take part. Each needs augtune's dependencies, and access to the "
+            "Some nodes cannot run this sweep. Each needs augtune's dependencies, and access to the "
             "data, --out and the cache: put those on a shared folder or in a bucket."
             + listing(lines)
         )
 
 
-def fault_of_node(access: AccessCheck, node_id: str) -> str | None:
-    """After a worker's own check has failed. What the driver lacks too is not the node's fault."""
+def diagnose_node(access: AccessCheck, node_id: str) -> str | None:
+    """What is wrong with a node whose worker failed its access check.
+
+    None if the driver fails the check too, since the node is then not to blame.
+    """
     nodes = [] if access.problems() else [n for n in live_nodes() if n["NodeID"] == node_id]
     return next(iter(_ask(access, nodes)), None)
 

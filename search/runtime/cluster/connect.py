@@ -30,7 +30,7 @@ def refuse_credentials(address: str) -> None:
 
 
 def check_address(address: str) -> None:
-    """Ray itself would try an address at which nothing listens for many minutes."""
+    """Fails fast on a bad address. Ray itself would retry an unreachable one for many minutes."""
     refuse_credentials(address)
     if is_connected():
         raise InputError("This program is already connected to Ray. Leave the address out.")
@@ -52,21 +52,22 @@ def check_address(address: str) -> None:
 
 
 @contextmanager
-def joined(address: str, code: Code) -> Iterator[None]:
-    """The workers run this process's code, whatever their nodes have installed."""
+def cluster_connection(address: str, code: Code) -> Iterator[None]:
+    """Connects to the cluster and uploads this process's code, so that workers run the same version."""
     import ray
     from ray.exceptions import AuthenticationError
 
     job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
     options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
     with ExitStack() as stack:
-        if not job.get("runtime_env", {}).get("working_dir"):  # A submitted job has brought it.
+        # A submitted job already has its code.
+        if not job.get("runtime_env", {}).get("working_dir"):
             options["runtime_env"] = {"working_dir": str(stack.enter_context(bundle(code)))}
         stack.callback(ray.shutdown)
         try:
             ray.init(address, **options)
         except AuthenticationError:
-            raise InputError(f"The cluster wants a token that it knows. {TOKEN_ADVICE}") from None
+            raise InputError(f"The cluster needs a valid token. {TOKEN_ADVICE}") from None
         except (ConnectionError, RuntimeError) as error:
             raise InputError(
                 f"Cannot join the cluster at {address}: {str(error).strip()}\nRun this on one of "

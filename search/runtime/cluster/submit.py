@@ -1,4 +1,4 @@
-"""Runs a sweep as a Ray job. Its --out names the job, so that submitting again finds it."""
+"""Runs a sweep as a Ray job. The job is named after --out, so that submitting again finds it."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from ray.job_submission import JobStatus, JobSubmissionClient
 from pipelines.errors import InputError
 from pipelines.keys import key_of
 from pipelines.storage import Location
-from search.runtime.bundle import ORDER_FILE, VERDICT_FOLLOWS, Code, bundle
+from search.runtime.bundle import JOB_FILE, VERDICT_MARKER, Code, bundle
 from search.runtime.cluster.connect import TOKEN_ADVICE, refuse_credentials
 from search.runtime.local.start import environment
 from search.runtime.ray_internals import quiet_uploads, server_ray_version
@@ -26,7 +26,7 @@ ENTRYPOINT = "python -m search.cli job"
 STOPPED = 130
 
 
-class Jobs:
+class JobServer:
     """A cluster's job server. Ray sends the token in a header; nothing here reads it."""
 
     def __init__(self, address: str) -> None:
@@ -38,8 +38,9 @@ class Jobs:
             )
         self.address = address.rstrip("/")
         quiet_uploads()
-        # Ray lets RAY_ADDRESS override the address that it is given, and this override both.
-        with self._asking(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
+        # RAY_ADDRESS would override the address passed to the client. RAY_API_SERVER_ADDRESS
+        # overrides both.
+        with self._explaining_errors(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
             self.client = JobSubmissionClient(self.address)
         theirs, ours = server_ray_version(self.client), version("ray")
         if theirs.split(".")[:2] != ours.split(".")[:2]:
@@ -47,20 +48,23 @@ class Jobs:
 
     def submit(self, sweep: Sweep, out: str, code: Code = ()) -> tuple[str, bool]:
         """The job's id, and whether it is new: a job that is still running is not started twice."""
-        order: dict[str, Any] = {"sweep": sweep.model_dump(mode="json"), "out": str(Location(out))}
-        prefix, settings = f"augtune-{key_of(order['out'])[:8]}-", key_of(order["sweep"])
-        with self._asking():
+        request: dict[str, Any] = {
+            "sweep": sweep.model_dump(mode="json"),
+            "out": str(Location(out)),
+        }
+        prefix, settings = f"augtune-{key_of(request['out'])[:8]}-", key_of(request["sweep"])
+        with self._explaining_errors():
             earlier = self._jobs_named(prefix)
             if not (running := self._running(earlier, settings)):
                 job_id = f"{prefix}{max(earlier, default=0) + 1}"
                 with bundle(code, sweep.factories) as folder:
-                    (folder / ORDER_FILE).write_text(json.dumps(order))
+                    (folder / JOB_FILE).write_text(json.dumps(request))
                     try:
                         self.client.submit_job(
                             entrypoint=ENTRYPOINT,
                             submission_id=job_id,
                             runtime_env={"working_dir": str(folder)},
-                            metadata={"out": order["out"], "settings": settings},
+                            metadata={"out": request["out"], "settings": settings},
                         )
                     except RuntimeError:  # Someone else may have taken the id a moment ago.
                         if not (running := self._running(self._jobs_named(prefix), settings)):
@@ -71,7 +75,7 @@ class Jobs:
         self, job_id: str, log: Callable[[str], None], verdict: Callable[[str], None]
     ) -> int:
         """Passes on the job's lines until it ends, and returns its exit status."""
-        lines = _Lines(log, verdict)
+        lines = _LogSplitter(log, verdict)
 
         async def tail() -> None:
             text = ""
@@ -79,7 +83,9 @@ class Jobs:
                 lines.take(text := text + chunk)
             await asyncio.sleep(0.2)
 
-        with self._asking(f" The job {job_id} goes on: submit again to follow it."):
+        with self._explaining_errors(
+            f" The job {job_id} is still running: submit again to follow it."
+        ):
             while not (job := self.client.get_job_info(job_id)).status.is_terminal():
                 with suppress(RuntimeError):  # A proxy may close a quiet connection.
                     asyncio.run(tail())
@@ -88,7 +94,9 @@ class Jobs:
         if job.status == JobStatus.SUCCEEDED:
             return 0
         if job.status == JobStatus.STOPPED:
-            log(f"The job {job_id} was stopped. What had finished is kept: submit again to resume.")
+            log(
+                f"The job {job_id} was stopped. Its finished runs are kept: submit again to resume."
+            )
             return STOPPED
         status = job.driver_exit_code or 1
         if not lines.explained:
@@ -114,13 +122,11 @@ class Jobs:
         return f"ray job {verb} --address {shlex.quote(self.address)} {job_id}"
 
     @contextmanager
-    def _asking(self, advice: str = "") -> Iterator[None]:
+    def _explaining_errors(self, advice: str = "") -> Iterator[None]:
         try:
             yield
         except AuthenticationError:
-            raise InputError(
-                f"{self.address} wants a token that it knows. {TOKEN_ADVICE}"
-            ) from None
+            raise InputError(f"{self.address} needs a valid token. {TOKEN_ADVICE}") from None
         except (OSError, aiohttp.ClientError) as error:
             if getattr(error, "filename", None):
                 raise
@@ -133,20 +139,20 @@ class Jobs:
             raise InputError(f"The server at {self.address} refused: {said}{advice}") from None
 
 
-class _Lines:
-    """Parts a job's log, in which Ray has joined its progress and its verdict."""
+class _LogSplitter:
+    """Splits a job's log into progress and verdict, which Ray has merged into one stream."""
 
     def __init__(self, log: Callable[[str], None], verdict: Callable[[str], None]) -> None:
         self.log, self.verdict, self.write = log, verdict, log
         self.taken, self.explained = 0, False
 
     def take(self, text: str) -> None:
-        """`text` is the log from its start, and may have been seen in part."""
+        """`text` is the whole log so far. Only the lines that are new are passed on."""
         end = max(self.taken, text.rfind("\n") + 1)
         for line in text[self.taken : end].splitlines():
             if line.startswith("error: "):
                 self.write, self.explained = self.log, True
-            if line == VERDICT_FOLLOWS:
+            if line == VERDICT_MARKER:
                 self.write = self.verdict
             else:
                 self.write(line)

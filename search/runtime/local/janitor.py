@@ -23,7 +23,7 @@ def janitor(scratch: Path) -> Iterator[None]:
         yield
 
 
-def _families(processes: Iterable[psutil.Process], scratch: str) -> Iterator[psutil.Process]:
+def _ray_processes(processes: Iterable[psutil.Process], scratch: str) -> Iterator[psutil.Process]:
     for process in processes:
         with suppress(psutil.Error):
             if any(f"={scratch}/" in argument for argument in process.cmdline()):
@@ -35,8 +35,8 @@ def _watch(scratch: str) -> None:
     while driver and not select.select([sys.stdin], [], [], 1)[0]:
         with suppress(psutil.Error):
             known = {process for process in known if process.is_running()}
-            known.update(_families(driver.children(), scratch))
-    for process in known.union(_families(psutil.process_iter(), scratch)):
+            known.update(_ray_processes(driver.children(), scratch))
+    for process in known.union(_ray_processes(psutil.process_iter(), scratch)):
         with suppress(psutil.Error):
             process.kill()
     shutil.rmtree(scratch, ignore_errors=True)

@@ -56,7 +56,8 @@ class LocalMonitor:
             if process.pid in stopped:
                 waited = duration_text(self.limits.stopped_seconds)
                 self.on_lost(f"Ray's {name} process was suspended by a signal for {waited}")
-        # Among them are the workers that prepare images, which no trial owns. Ray repeats their task.
+        # The raylet's children include the workers that prepare images, which belong to no trial.
+        # If one is killed, Ray retries its task.
         with suppress(psutil.Error):
             workers = self.services["raylet"].children()
             for pid, sample in self._stopped(self.worker_stalls, workers).items():
@@ -75,7 +76,7 @@ class LocalMonitor:
     def _stopped(
         self, detector: StallDetector, processes: list[psutil.Process]
     ) -> dict[int, activity.Sample]:
-        """Those that have been stopped for too long."""
+        """Samples of the processes that have been suspended for too long, by pid."""
         suspects = []
         for process in processes:
             with suppress(psutil.Error):

@@ -19,15 +19,15 @@ from search.runtime.bundle import Code, bundle
 from search.runtime.local.janitor import janitor
 from search.runtime.ray_internals import force_local_settings
 
-# One for the process, because Ray keeps the first token that it reads.
+# One token for the whole process, because Ray keeps the first token that it reads.
 _TOKEN = secrets.token_hex(32)
-CONFINED = {
+LOOPBACK_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_AUTH_MODE": "token",
     "RAY_ENABLE_AUTO_CONNECT": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    # Prestarted workers would have the stand-in home, and so be thrown away.
+    # Prestarted workers would inherit the temporary HOME, and so be discarded.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
     # The ranks of a source model would otherwise talk through the host's own address.
@@ -53,14 +53,14 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def confined() -> Iterator[Path]:
-    """Within this, Ray's processes start confined. Yields a private folder for them."""
+def loopback_only() -> Iterator[Path]:
+    """Ray processes started in this block listen on loopback only. Yields a private folder for them."""
     short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMP_FOLDER
     with (
         tempfile.TemporaryDirectory(
             prefix="augtune-", dir=None if short else "/tmp", ignore_cleanup_errors=True
         ) as scratch,
-        environment(CONFINED | {"RAY_AUTH_TOKEN": _TOKEN}),
+        environment(LOOPBACK_SETTINGS | {"RAY_AUTH_TOKEN": _TOKEN}),
         janitor(Path(scratch)),
     ):
         force_local_settings()
@@ -69,8 +69,8 @@ def confined() -> Iterator[Path]:
 
 
 @contextmanager
-def stand_in_home(scratch: Path) -> Iterator[None]:
-    """For starting Ray: a home whose bootstrap file stops the metadata requests.
+def temporary_home(scratch: Path) -> Iterator[None]:
+    """Points HOME at `scratch`, whose bootstrap file stops Ray's cloud metadata requests.
 
     It is also the current folder, which Ray puts on its workers' path, where a user's own
     `search.py` would hide this package.
@@ -82,14 +82,14 @@ def stand_in_home(scratch: Path) -> Iterator[None]:
 @contextmanager
 def local_ray(code: Code = (), **options: Any) -> Iterator[Path]:
     """Yields a scratch folder. Ray's processes end with this block, or with this process."""
-    with confined() as scratch, bundle(code) if code else nullcontext() as shipped:
+    with loopback_only() as scratch, bundle(code) if code else nullcontext() as shipped:
         import ray
 
         workers: dict[str, Any] = {"env_vars": {"HOME": str(Path.home())}}
         if shipped:
             workers["working_dir"] = str(shipped)
         try:
-            with stand_in_home(scratch):
+            with temporary_home(scratch):
                 ray.init(
                     "local",
                     include_dashboard=False,

@@ -26,8 +26,8 @@ class SweepProcessError(RuntimeError):
 
 
 @dataclass(frozen=True)
-class _Ending:
-    """With no field set, the function has returned."""
+class _Exit:
+    """How the child process ended. If no field is set, the function returned normally."""
 
     raised: BaseException | None = None
     ray_lost: str | None = None
@@ -39,25 +39,26 @@ class Supervisor:
     say: Callable[[str], None]
     restarts: int
     how_to_resume: str
-    # For a program's sweep: the child is outside the terminal's job, and stops in good order when
-    # the program ends. A command's child shares Ctrl-Z with the command, and dies with it.
+    # True when called from Python: the child gets its own session, and shuts down cleanly when the
+    # program ends. False for the command line: Ctrl-Z suspends the child too, and it is killed when
+    # the command dies.
     detached: bool
 
     def run(self, function: Callable[[], None]) -> None:
         """`function` is pickled. Raises its `InputError` or `OSError`, and passes on Ctrl-C."""
         for left in range(self.restarts, -1, -1):
-            ending = self._attempt(function)
-            if not (ending.ray_lost and left):
+            outcome = self._attempt(function)
+            if not (outcome.ray_lost and left):
                 break
-            self.say(f"{ending.ray_lost}. Starting Ray again. The finished runs are kept.")
-        if ending.raised:
-            raise ending.raised
-        if reason := ending.ray_lost or ending.crashed:
-            if ending.ray_lost and self.restarts:
+            self.say(f"{outcome.ray_lost}. Starting Ray again. The finished runs are kept.")
+        if outcome.raised:
+            raise outcome.raised
+        if reason := outcome.ray_lost or outcome.crashed:
+            if outcome.ray_lost and self.restarts:
                 reason += f", and Ray has already been started again {self.restarts} times"
             raise SweepProcessError(f"{reason}. The finished runs are safe: {self.how_to_resume}.")
 
-    def _attempt(self, function: Callable[[], None]) -> _Ending:
+    def _attempt(self, function: Callable[[], None]) -> _Exit:
         ours, theirs = Pipe()
         with ours:
             with theirs:
@@ -69,23 +70,23 @@ class Supervisor:
                     start_new_session=self.detached,
                 )
             try:
-                ending = None
+                outcome = None
                 with suppress(EOFError, ConnectionError):
                     ours.send((sys.path, self.detached))
                     ours.send(function)
-                    ending = ours.recv()
+                    outcome = ours.recv()
                 status = child.wait()
             except BaseException:
                 _stop(child)
                 raise
-        return ending or _ending_of(status)
+        return outcome or _exit_of(status)
 
 
 def report_ray_lost(reason: str) -> None:
     """Ends a supervised process at once: any further call into Ray could block for good."""
     if _parent:
         with suppress(OSError):
-            _parent.send(_Ending(ray_lost=reason))
+            _parent.send(_Exit(ray_lost=reason))
         os._exit(1)
 
 
@@ -94,37 +95,37 @@ def serve() -> None:
     global _parent
     _parent = parent = Connection(int(sys.argv[2]))
     os.set_inheritable(parent.fileno(), False)
-    ending = _Ending()
+    outcome = _Exit()
     try:
         _interrupt_only_once()
         path, detached = parent.recv()
         function = parent.recv()
-        # Last, so that the program's modules are found but hide none of ours.
+        # Appended, so that the program's modules are found but do not shadow ours.
         sys.path += [entry for entry in path if entry not in sys.path]
-        threading.Thread(target=_end_with, args=(parent, detached), daemon=True).start()
+        threading.Thread(target=_exit_with_parent, args=(parent, detached), daemon=True).start()
         function()
     except (InputError, OSError) as error:
-        ending = _Ending(raised=error)
+        outcome = _Exit(raised=error)
     except KeyboardInterrupt:
-        ending = _Ending(crashed="The sweep's process was interrupted")
+        outcome = _Exit(crashed="The sweep's process was interrupted")
     except BaseException as error:
-        ending = _Ending(crashed=f"The sweep's process failed with {type(error).__name__}")
+        outcome = _Exit(crashed=f"The sweep's process failed with {type(error).__name__}")
         raise
     finally:
         with suppress(OSError):
-            parent.send(ending)
+            parent.send(outcome)
 
 
-def _ending_of(status: int) -> _Ending:
-    """For a child that said nothing. Ray exits with a status of its own, or aborts."""
+def _exit_of(status: int) -> _Exit:
+    """Explains a child that exited without reporting. Ray exits with its own status, or aborts."""
     if status < 0 and status != -signal.SIGABRT:
         hint = ", as when the machine runs out of memory" if status == -signal.SIGKILL else ""
-        return _Ending(crashed=f"The sweep's process was killed by signal {-status}{hint}")
-    return _Ending(ray_lost="The sweep lost its connection to Ray")
+        return _Exit(crashed=f"The sweep's process was killed by signal {-status}{hint}")
+    return _Exit(ray_lost="The sweep lost its connection to Ray")
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:
-    """In good order, unless a second Ctrl-C comes."""
+    """Lets the child shut down cleanly. A second Ctrl-C kills it."""
     ignored = signal.getsignal(signal.SIGINT) is signal.SIG_IGN
     child.send_signal(signal.SIGTERM if ignored else signal.SIGINT)
     try:
@@ -148,7 +149,7 @@ def _interrupt_only_once() -> None:
         signal.signal(signal.SIGINT, interrupt)
 
 
-def _end_with(parent: Connection, detached: bool) -> None:
+def _exit_with_parent(parent: Connection, detached: bool) -> None:
     with suppress(OSError):
         parent.poll(None)  # The parent sends nothing more, so this returns when it has gone.
     os.kill(os.getpid(), signal.SIGTERM if detached else signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""Fits the coordinator's jobs to the nodes that there are now, and starts again those that broke."""
+"""Assigns the coordinator's jobs to the available nodes, and retries those that fail."""
 
 import time
 from collections import Counter
@@ -13,15 +13,15 @@ from search.runtime.activity import JobThreads, ProcessId
 from search.runtime.faults import Cause, Fault
 from search.runtime.placement import Nodes, Placement
 
-# How often a job is started again, since it last got further than before. A lost node is not the
-# job's doing, and is limited only in case the job is what brings nodes down.
+# How many times a job is retried, by cause. The counts reset when it reaches a new epoch. A lost
+# node is rarely the job's fault, and has a limit only in case the job is what crashes nodes.
 RETRIES = {Cause.WORKER_DIED: 3, Cause.STALLED: 2, Cause.STORAGE: 6, Cause.NODE_LOST: 50}
 LONGEST_PAUSE = 60
 
 
 @dataclass(frozen=True, repr=False)
-class Order:
-    """What Tune is to start: a job, on each of `workers` with this placement."""
+class Assignment:
+    """A job for Tune to start on `workers` workers, each with this placement."""
 
     job: Job
     placement: Placement
@@ -30,8 +30,8 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Report:
-    """A worker's answer to each step. Ray Train's job has not `started` until all its ranks have."""
+class WorkerReport:
+    """What a worker returns from each step. A Ray Train job has `started` once all its ranks have."""
 
     result: Result
     node_id: str
@@ -46,10 +46,10 @@ class _Task:
     job: Job
     placement: Placement
     workers: int
-    due: float | None = 0  # None once it has been sent
-    since: float = field(default_factory=time.monotonic)
+    start_at: float | None = 0  # None once it has been sent
+    queued_at: float = field(default_factory=time.monotonic)
     started: bool = False
-    furthest: int = 0
+    max_epochs_seen: int = 0
     faults: Counter[Cause] = field(default_factory=Counter)
 
 
@@ -68,46 +68,51 @@ class Dispatcher:
         self.progress, self.all_nodes, self.clock = coordinator.progress, nodes, clock
         self.diagnose = diagnose
         self.tasks: dict[str, _Task] = {}
-        self.unfit: dict[str, str] = {}
+        self.excluded_nodes: dict[str, str] = {}
 
     @property
     def nodes(self) -> Nodes:
-        return [node for node_id, node in self.all_nodes().items() if node_id not in self.unfit]
+        return [
+            node for node_id, node in self.all_nodes().items() if node_id not in self.excluded_nodes
+        ]
 
     @property
-    def making_room(self) -> bool:
-        """A job that needs several slots would never get them if each were refilled at once."""
-        return any(not t.started and not t.due and self._weight(t) > 1 for t in self.tasks.values())
+    def reserving_slots(self) -> bool:
+        """Whether free slots are held for a job that needs several, so that it does not starve."""
+        return any(
+            not t.started and not t.start_at and self._slots_needed(t) > 1
+            for t in self.tasks.values()
+        )
 
-    def next_order(self) -> Order | None:
+    def next_assignment(self) -> Assignment | None:
         placement, nodes = self.placement, self.nodes
         self.progress.workers_available(placement.running_at_once(nodes), placement.device)
-        # With no node left, a waiting job is what gets the next one that joins.
+        # Even with no nodes, keep one job pending, so that it takes the next node that joins.
         slots = max(1, placement.slots(nodes))
         for task in self.tasks.values():
-            if task.due is not None and task.due <= self.clock():
+            if task.start_at is not None and task.start_at <= self.clock():
                 return self._send(task)
-        if self.making_room or sum(map(self._weight, self.tasks.values())) >= slots:
+        if self.reserving_slots or sum(map(self._slots_needed, self.tasks.values())) >= slots:
             return None
         if not (job := self.coordinator.next_job(slots)):
             return None
         workers = placement.settings.source_workers if isinstance(job, Pretraining) else 1
-        own = placement.alone() if workers > 1 else placement
-        self.tasks[job.id] = _Task(job, own, workers, since=self.clock())
+        own = placement.with_whole_gpu() if workers > 1 else placement
+        self.tasks[job.id] = _Task(job, own, workers, queued_at=self.clock())
         return self._send(self.tasks[job.id])
 
     def on_start(self, job_id: str) -> None:
         task = self.tasks[job_id]
         task.started = task.workers == 1
 
-    def on_report(self, job_id: str, report: Report) -> bool:
-        """Whether the worker is to go on with the job."""
+    def on_report(self, job_id: str, report: WorkerReport) -> bool:
+        """Handles a worker's report, and returns whether it should continue the job."""
         task, result = self.tasks[job_id], report.result
         task.started = report.started
         if not report.started and not report.fault:
-            return self._may_yet_start(task)
-        if len(result.epochs) > task.furthest:
-            task.furthest = len(result.epochs)
+            return self._keep_waiting(task)
+        if len(result.epochs) > task.max_epochs_seen:
+            task.max_epochs_seen = len(result.epochs)
             task.faults.clear()
         if not self.coordinator.on_result(job_id, result):
             del self.tasks[job_id]
@@ -116,8 +121,8 @@ class Dispatcher:
             return True
         if fault.cause is not Cause.NODE_UNFIT:
             self.on_fault(job_id, fault)
-        elif self._leaves_out(report.node_id):
-            self._again(task)
+        elif self._exclude_if_faulty(report.node_id):
+            self._retry(task)
         else:
             self.on_fault(job_id, replace(fault, cause=Cause.STORAGE))
         return False
@@ -127,14 +132,14 @@ class Dispatcher:
         task.faults[cause] += 1
         count = task.faults[cause]
         if cause is Cause.GPU_MEMORY and task.placement.jobs_per_device > 1:
-            task.placement = task.placement.alone()
+            task.placement = task.placement.with_whole_gpu()
             self.progress.retrying(task.job, f"{headline}. It starts again with a GPU to itself")
-            self._again(task)
+            self._retry(task)
         elif count <= RETRIES.get(cause, 0):
             pause = min(2**count, LONGEST_PAUSE) if cause is Cause.STORAGE else 0
             when = f" in {pause} s" if pause else ""
             self.progress.retrying(task.job, f"{headline.rstrip('.')}. It starts again{when}")
-            self._again(task, pause)
+            self._retry(task, pause)
         else:
             if cause is Cause.GPU_MEMORY:
                 headline += ", with no other run on it. Lower the batch size or image_size"
@@ -143,33 +148,35 @@ class Dispatcher:
             del self.tasks[job_id]
             self.coordinator.on_failure(job_id, f"{headline}\n\n{fault.details}".strip())
 
-    def _weight(self, task: _Task) -> int:
+    def _slots_needed(self, task: _Task) -> int:
         return task.workers * self.placement.jobs_per_device // task.placement.jobs_per_device
 
-    def _send(self, task: _Task) -> Order:
-        task.due = None
-        return Order(task.job, task.placement, task.workers, tuple(self.unfit))
+    def _send(self, task: _Task) -> Assignment:
+        task.start_at = None
+        return Assignment(task.job, task.placement, task.workers, tuple(self.excluded_nodes))
 
-    def _again(self, task: _Task, pause: float = 0) -> None:
-        task.started, task.since = False, self.clock()
-        task.due = task.since + pause if pause else 0
+    def _retry(self, task: _Task, pause: float = 0) -> None:
+        task.started, task.queued_at = False, self.clock()
+        task.start_at = task.queued_at + pause if pause else 0
 
-    def _may_yet_start(self, task: _Task) -> bool:
-        """A source model makes do with fewer workers once the others are not coming."""
+    def _keep_waiting(self, task: _Task) -> bool:
+        """Whether to keep waiting for all ranks. If no more can come, the job restarts with fewer."""
         placement, nodes = task.placement, self.nodes
-        patient = self.clock() - task.since < 60 * placement.settings.wait_minutes
-        room = placement.slots(nodes) if patient else placement.capacity(nodes)
+        within_wait = self.clock() - task.queued_at < 60 * placement.settings.wait_minutes
+        room = placement.slots(nodes) if within_wait else placement.capacity(nodes)
         if room >= task.workers or not room:
             return True
         self.progress.retrying(task.job, f"there is room for only {room} of its workers")
         task.workers = room
-        self._again(task)
+        self._retry(task)
         return False
 
-    def _leaves_out(self, node_id: str) -> bool:
-        if node_id not in self.unfit and (problem := self.diagnose(node_id)):
-            self.unfit[node_id] = problem
+    def _exclude_if_faulty(self, node_id: str) -> bool:
+        if node_id not in self.excluded_nodes and (problem := self.diagnose(node_id)):
+            self.excluded_nodes[node_id] = problem
             self.progress.say(f"Leaving out a node: {problem}")
             if not self.placement.capacity(self.nodes):
-                raise InputError("No node is left that can work:" + listing([*self.unfit.values()]))
-        return node_id in self.unfit
+                raise InputError(
+                    "No usable node is left:" + listing([*self.excluded_nodes.values()])
+                )
+        return node_id in self.excluded_nodes

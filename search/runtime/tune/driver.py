@@ -20,14 +20,14 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from search.engine.coordinator import Coordinator
-from search.runtime.cluster.access import AccessCheck, fault_of_node
+from search.runtime.cluster.access import AccessCheck, diagnose_node
 from search.runtime.faults import Cause, fault_of_worker
 from search.runtime.local.start import environment
 from search.runtime.nodes import LiveNodes
 from search.runtime.placement import Placement
 from search.runtime.ray_internals import TuneInternals
 from search.runtime.stalls import StallLimits
-from search.runtime.tune.dispatch import Dispatcher, Report
+from search.runtime.tune.dispatch import Dispatcher, WorkerReport
 from search.runtime.tune.trainable import Execute, JobRunner, request_for
 from search.runtime.tune.watchdog import Watchdog
 
@@ -41,8 +41,8 @@ SETTINGS = {
 }
 
 
-class _Link:
-    """Tune's hold on the dispatcher. It keeps an error, which Tune would wrap or swallow."""
+class _DriverState:
+    """The state that the Tune hooks share. It stores any error, which Tune would wrap or swallow."""
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher = dispatcher
@@ -51,10 +51,10 @@ class _Link:
         self.error: Exception | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {}  # Tune pickles its searcher, for a restore that never comes.
+        return {}  # Tune pickles its searcher, but we never restore it.
 
     @property
-    def over(self) -> bool:
+    def finished(self) -> bool:
         return self.dispatcher.coordinator.finished or self.error is not None
 
     def call(self, method: Callable[..., Any], *arguments: Any) -> Any:
@@ -68,67 +68,67 @@ class _Link:
 
 
 class _JobSearcher(Searcher):
-    def __init__(self, link: _Link) -> None:
+    def __init__(self, state: _DriverState) -> None:
         super().__init__()
-        self.link = link
+        self.state = state
 
     def suggest(self, trial_id: str) -> Any:
-        if order := self.link.call(self.link.dispatcher.next_order):
-            return {"order": order}
-        return Searcher.FINISHED if self.link.over else None
+        if assignment := self.state.call(self.state.dispatcher.next_assignment):
+            return {"assignment": assignment}
+        return Searcher.FINISHED if self.state.finished else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has already passed this on."""
 
 
 class _JobScheduler(FIFOScheduler):
-    def __init__(self, link: _Link) -> None:
+    def __init__(self, state: _DriverState) -> None:
         super().__init__()
-        self.link = link
+        self.state = state
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         """Tune calls this once in every step."""
-        link, dispatcher = self.link, self.link.dispatcher
-        internals = link.internals = link.internals or TuneInternals(tune_controller)
+        state, dispatcher = self.state, self.state.dispatcher
+        internals = state.internals = state.internals or TuneInternals(tune_controller)
         internals.forget_ended()
-        link.call(link.watchdog.check, internals)
-        usual = request_for(dispatcher.placement, tuple(dispatcher.unfit))
-        internals.keep_idle_workers(None if dispatcher.making_room or link.over else usual)
+        state.call(state.watchdog.check, internals)
+        usual = request_for(dispatcher.placement, tuple(dispatcher.excluded_nodes))
+        internals.keep_idle_workers(None if dispatcher.reserving_slots or state.finished else usual)
         return internals.oldest_unplaced()
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        link, order = self.link, trial.config["order"]
-        report: Report = result["report"]
-        link.watchdog.on_report(order, report)
-        if link.call(link.dispatcher.on_report, order.job.id, report):
+        state, assignment = self.state, trial.config["assignment"]
+        report: WorkerReport = result["report"]
+        state.watchdog.on_report(assignment, report)
+        if state.call(state.dispatcher.on_report, assignment.job.id, report):
             return self.CONTINUE
-        spoilt = report.fault and report.fault.cause not in (Cause.JOB, Cause.STORAGE)
-        if link.internals and (spoilt or order.workers > 1):
-            link.internals.discard_worker(trial)
+        worker_unusable = report.fault and report.fault.cause not in (Cause.JOB, Cause.STORAGE)
+        if state.internals and (worker_unusable or assignment.workers > 1):
+            state.internals.discard_worker(trial)
         return self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        fault = self.link.watchdog.fault_of(trial) or fault_of_worker(str(trial.get_error()))
-        self.link.call(self.link.dispatcher.on_fault, trial.config["order"].job.id, fault)
+        fault = self.state.watchdog.fault_of(trial) or fault_of_worker(str(trial.get_error()))
+        self.state.call(self.state.dispatcher.on_fault, trial.config["assignment"].job.id, fault)
 
 
 class _OnStart(tune.Callback):
-    def __init__(self, link: _Link) -> None:
-        self.link = link
+    def __init__(self, state: _DriverState) -> None:
+        self.state = state
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        self.link.call(self.link.dispatcher.on_start, trial.config["order"].job.id)
+        self.state.call(self.state.dispatcher.on_start, trial.config["assignment"].job.id)
 
 
 class _StopOnError(tune.Stopper):
-    def __init__(self, link: _Link) -> None:
-        self.link = link
+    def __init__(self, state: _DriverState) -> None:
+        self.state = state
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        return self.link.error is not None
+        return self.state.error is not None
 
 
 def run_jobs(
@@ -138,8 +138,8 @@ def run_jobs(
     execute: Execute | None = None,
 ) -> None:
     """Until the sweep is complete, on the running Ray. `execute` stands in for real training."""
-    diagnose = partial(fault_of_node, access) if access else lambda _: None
-    link = _Link(Dispatcher(coordinator, placement, LiveNodes(), diagnose))
+    diagnose = partial(diagnose_node, access) if access else lambda _: None
+    state = _DriverState(Dispatcher(coordinator, placement, LiveNodes(), diagnose))
     runner = tune.with_parameters(
         JobRunner, datasets=coordinator.inputs.data.all_datasets, access=access, execute=execute
     )
@@ -150,13 +150,13 @@ def run_jobs(
         stack.enter_context(environment(SETTINGS))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="augtune-"))
-        stack.callback(lambda: link.internals.close() if link.internals else None)
-        stack.callback(link.watchdog.close)
+        stack.callback(lambda: state.internals.close() if state.internals else None)
+        stack.callback(state.watchdog.close)
         tune.Tuner(
             runner,
             tune_config=tune.TuneConfig(
-                search_alg=_JobSearcher(link),
-                scheduler=_JobScheduler(link),
+                search_alg=_JobSearcher(state),
+                scheduler=_JobScheduler(state),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -164,13 +164,13 @@ def run_jobs(
             run_config=tune.RunConfig(
                 name=Path(scratch).name,
                 storage_path=scratch,
-                stop=_StopOnError(link),
-                callbacks=[_OnStart(link)],
+                stop=_StopOnError(state),
+                callbacks=[_OnStart(state)],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
         ).fit()
-    if link.error:
-        raise link.error
+    if state.error:
+        raise state.error
     if not coordinator.finished:
         raise RuntimeError("Ray Tune ended before the sweep was complete")

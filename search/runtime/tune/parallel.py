@@ -16,16 +16,16 @@ from search.engine.recording import Result
 from search.runtime.activity import JobThreads, ProcessId
 from search.runtime.faults import Cause, Fault, fault_in_job
 from search.runtime.nodes import node_name, selector_avoiding, threads_before_job
-from search.runtime.tune.dispatch import Order
+from search.runtime.tune.dispatch import Assignment
 
-# What a rank's error says when it is another rank that has gone.
+# A rank's error contains one of these when the real cause is that another rank has died.
 _PEER_GONE = ("gloo", "nccl", "distnetworkerror")
 
 
 def pretrain_in_parallel(
-    order: Order, dataset: Dataset, result: Result, threads: dict[ProcessId, JobThreads]
+    assignment: Assignment, dataset: Dataset, result: Result, threads: dict[ProcessId, JobThreads]
 ) -> Iterator[Epoch | Outcome | Fault | None]:
-    """The first rank's events, and None for each quiet second.
+    """Yields the events of rank 0, and None for each second without one.
 
     As the ranks start, this sets `result.device` and adds each to `threads`. Ray Train's
     workers belong to this process, and end with it.
@@ -34,7 +34,7 @@ def pretrain_in_parallel(
 
     def fit() -> None:
         try:
-            _fit(order, dataset, queue)
+            _fit(assignment, dataset, queue)
             ended.set_result(None)
         except Exception as error:
             ended.set_exception(error)
@@ -56,22 +56,26 @@ def pretrain_in_parallel(
     yield Fault(Cause.NODE_LOST, "one of its workers was lost", str(ended.exception()))
 
 
-def _fit(order: Order, dataset: Dataset, queue: Queue) -> None:
+def _fit(assignment: Assignment, dataset: Dataset, queue: Queue) -> None:
     from ray.train import RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
-    request = order.placement.request
+    request = assignment.placement.request
     with tempfile.TemporaryDirectory(prefix="augtune-") as scratch:
         TorchTrainer(
             _on_each_rank,
-            train_loop_config={"order": order, "dataset": [ray.put(dataset)], "queue": queue},
+            train_loop_config={
+                "assignment": assignment,
+                "dataset": [ray.put(dataset)],
+                "queue": queue,
+            },
             scaling_config=ScalingConfig(  # type: ignore[call-arg]  # Ray's stubs are Train v1's.
-                num_workers=order.workers,
+                num_workers=assignment.workers,
                 use_gpu="GPU" in request,
                 resources_per_worker=request,
-                label_selector=selector_avoiding(order.avoid) or None,
+                label_selector=selector_avoiding(assignment.avoid) or None,
             ),
-            run_config=RunConfig(name=order.job.id, storage_path=scratch),
+            run_config=RunConfig(name=assignment.job.id, storage_path=scratch),
         ).fit()
 
 
@@ -80,14 +84,14 @@ def _on_each_rank(config: dict[str, Any]) -> None:
 
     from pipelines import worker
 
-    order, queue = config["order"], config["queue"]
+    assignment, queue = config["assignment"], config["queue"]
     (dataset,) = ray.get(config["dataset"])
-    resources, first = order.placement.resources, train.get_context().get_world_rank() == 0
+    resources, first = assignment.placement.resources, train.get_context().get_world_rank() == 0
     try:
         queue.put(threads_before_job())
         if first:
-            queue.put((f"{order.workers} x {worker.device_name(resources)}", node_name()))
-        for event in worker.execute(order.job, dataset, resources):
+            queue.put((f"{assignment.workers} x {worker.device_name(resources)}", node_name()))
+        for event in worker.execute(assignment.job, dataset, resources):
             if first:
                 queue.put(event)
     except Exception as error:

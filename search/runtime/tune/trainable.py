@@ -16,7 +16,7 @@ from search.runtime.faults import Cause, Fault, fault_in_job
 from search.runtime.nodes import node_name, selector_avoiding, threads_before_job
 from search.runtime.placement import Placement
 from search.runtime.ray_internals import HEAD_RESOURCE, WithoutLogFolder
-from search.runtime.tune.dispatch import Order, Report
+from search.runtime.tune.dispatch import Assignment, WorkerReport
 from search.runtime.tune.parallel import pretrain_in_parallel
 from search.sampler.stopping import halfway
 
@@ -25,7 +25,8 @@ Events = Iterator[Epoch | Outcome | Fault | None]
 
 # Each report costs the worker a round trip to the driver, so short epochs go several at a time.
 REPORT_SECONDS = 1.0
-# Ray Train reserves its own workers. The actor that waits for them sits on the head, which stays.
+# Ray Train reserves its own workers. The actor that waits for them runs on the head node, which the
+# autoscaler never removes.
 _ON_THE_HEAD = {HEAD_RESOURCE: 0.001}
 
 
@@ -36,14 +37,14 @@ def request_for(placement: Placement, avoid: tuple[str, ...]) -> tune.PlacementG
 
 
 class JobRunner(WithoutLogFolder, tune.Trainable):
-    """Each step returns a `Report` with all that the job has done."""
+    """Each step returns a `WorkerReport` with all that the job has done."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        order: Order = config["order"]
-        if order.workers > 1:
+        assignment: Assignment = config["assignment"]
+        if assignment.workers > 1:
             return tune.PlacementGroupFactory([_ON_THE_HEAD])
-        return request_for(order.placement, order.avoid)
+        return request_for(assignment.placement, assignment.avoid)
 
     def setup(  # type: ignore[override]
         self,
@@ -52,16 +53,16 @@ class JobRunner(WithoutLogFolder, tune.Trainable):
         access: AccessCheck | None,
         execute: Execute | None,
     ) -> None:
-        self.datasets, self.unchecked, self.execute = datasets, access, execute
+        self.datasets, self.pending_access_check, self.execute = datasets, access, execute
         self.events: Events | None = None
         self.own_threads, self.is_new = threads_before_job(), True
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.order: Order = new_config["order"]
+        self.assignment: Assignment = new_config["assignment"]
         self.events = None  # Closes a stopped job, which frees its network.
-        self.result = Result(threads=self.order.placement.resources.threads, node=node_name())
-        self.threads = self.own_threads if self.order.workers == 1 else {}
+        self.result = Result(threads=self.assignment.placement.resources.threads, node=node_name())
+        self.threads = self.own_threads if self.assignment.workers == 1 else {}
         return True
 
     def step(self) -> dict[str, Any]:
@@ -74,19 +75,23 @@ class JobRunner(WithoutLogFolder, tune.Trainable):
         except Exception as error:
             fault = fault_in_job(error)
         self.is_new = False
-        started = self.order.workers == 1 or self.result.device is not None
+        started = self.assignment.workers == 1 or self.result.device is not None
         node_id = ray.get_runtime_context().get_node_id()
-        return {"report": Report(self.result, node_id, fault, started, self.threads)}
+        return {"report": WorkerReport(self.result, node_id, fault, started, self.threads)}
 
     def _start(self) -> Events:
         # This node may have joined after the checks before the first trial.
-        if self.unchecked and (problems := self.unchecked.problems()):
+        if self.pending_access_check and (problems := self.pending_access_check.problems()):
             return iter([Fault(Cause.NODE_UNFIT, f"{node_name()} {problems[0]}")])
-        self.unchecked = None
-        job, resources, execute = self.order.job, self.order.placement.resources, self.execute
-        if self.order.workers > 1:
+        self.pending_access_check = None
+        job, resources, execute = (
+            self.assignment.job,
+            self.assignment.placement.resources,
+            self.execute,
+        )
+        if self.assignment.workers > 1:
             dataset = self.datasets[job.dataset]
-            return pretrain_in_parallel(self.order, dataset, self.result, self.threads)
+            return pretrain_in_parallel(self.assignment, dataset, self.result, self.threads)
         if execute is None:
             from pipelines import worker  # The driver imports this module too, and needs no torch.
 
@@ -105,7 +110,7 @@ class JobRunner(WithoutLogFolder, tune.Trainable):
                 continue
             result.epochs.append(event)
             due = time.monotonic() - started >= REPORT_SECONDS
-            epochs = self.order.job.settings.train.epochs
+            epochs = self.assignment.job.settings.train.epochs
             if event.epoch < epochs and (due or event.epoch == halfway(epochs)):
                 break
         else:

@@ -17,11 +17,11 @@ from search.runtime.activity import JobThreads, ProcessId
 from search.runtime.faults import Cause, Fault
 from search.runtime.ray_internals import TuneInternals, TuneWorker, own_services
 from search.runtime.stalls import StallDetector, StallLimits, duration_text
-from search.runtime.tune.dispatch import Order, Report
+from search.runtime.tune.dispatch import Assignment, WorkerReport
 
 
 class _Sampler:
-    """Runs on a node, and does for the driver what only a process on that node can."""
+    """An actor that measures and kills processes on its node for the driver."""
 
     def measure(self, processes: Mapping[int, JobThreads | None]) -> dict[int, activity.Sample]:
         return activity.measure(processes)
@@ -50,9 +50,9 @@ class Watchdog:
         self.faults: dict[str, Fault] = {}  # by Tune's trial
         self.times_idle = Counter[str]()  # by job
 
-    def on_report(self, order: Order, report: Report) -> None:
+    def on_report(self, assignment: Assignment, report: WorkerReport) -> None:
         self.threads |= report.threads
-        if order.workers == 1:  # A parallel job reports every second, whatever its ranks do.
+        if assignment.workers == 1:  # A parallel job reports every second, whatever its ranks do.
             for process in report.threads:
                 self.detector.note_progress(process)
 
@@ -90,15 +90,15 @@ class Watchdog:
             return f"was suspended by a signal for {duration_text(self.limits.stopped_seconds)}"
         if not worker.trial:
             return None
-        order: Order = worker.trial.config["order"]
+        assignment: Assignment = worker.trial.config["assignment"]
         working = worker.processes[:1]
-        if order.workers > 1:
+        if assignment.workers > 1:
             working = [process for process in worker.processes[1:] if process in self.threads]
         # In case the job really does wait that long, each new attempt gets twice the time.
-        seconds = self.limits.idle_seconds * 2 ** self.times_idle[order.job.id]
+        seconds = self.limits.idle_seconds * 2 ** self.times_idle[assignment.job.id]
         if not self.detector.are_idle(working, seconds):
             return None
-        self.times_idle[order.job.id] += 1
+        self.times_idle[assignment.job.id] += 1
         return f"hung: it used no CPU and moved no data for {duration_text(seconds)}"
 
     def _sample(self, processes: Iterable[ProcessId]) -> None:
@@ -116,7 +116,7 @@ class Watchdog:
     def _ask(
         self, node_id: str, wanted: Mapping[int, JobThreads | None]
     ) -> dict[int, activity.Sample]:
-        """Returns the node's answer to the last round's question, and asks this round's."""
+        """Returns the samples requested from the node in the last round, and requests the next ones."""
         if node_id not in self.samplers:
             there = NodeAffinitySchedulingStrategy(node_id, soft=False)
             actor_class = ray.remote(_Sampler).options(num_cpus=0, scheduling_strategy=there)

@@ -65,7 +65,7 @@ def test_the_command_names_copies_and_bad_files_and_times_the_sweep(tmp_path):
 
 @pytest.mark.parametrize("method", ["finetune", "probe"])
 def test_the_pace_is_the_networks_time_for_an_image(photos, monkeypatch, method):
-    """On a clock that the network moves: 3 s an image in training, and 1 s in evaluation."""
+    """Uses a fake clock that the network advances: 3 s per image in training, 1 s in evaluation."""
     clock, forward = [0.0], Classifier.forward
 
     def timed(model, images):
@@ -75,7 +75,7 @@ def test_the_pace_is_the_networks_time_for_an_image(photos, monkeypatch, method)
     monkeypatch.setattr(Classifier, "forward", timed)
     monkeypatch.setattr("pipelines.speed.time", SimpleNamespace(perf_counter=lambda: clock[0]))
     inputs = prepared(tiny_sweep(photos, method=method))
-    job = SimulatedSweep(inputs).to_time()[0]
+    job = SimulatedSweep(inputs).jobs_to_time()[0]
     pace = pace_of(job, inputs.data.datasets[job.dataset], Resources())
     assert (pace.training, pace.evaluation) == ({"finetune": 3, "probe": 0}[method], 1)
 
@@ -88,7 +88,7 @@ def test_the_time_is_that_of_the_jobs_on_the_slots(photos):
     simulated = SimulatedSweep(
         prepared(sweep, "space={source.epsilon: [0, 1]}", "search.trials=40")
     )
-    paces = {job.id: Pace(-JOB_SECONDS, 1, 0, 0) for job in simulated.to_time()}
+    paces = {job.id: Pace(-JOB_SECONDS, 1, 0, 0) for job in simulated.jobs_to_time()}
     cost = simulated.cost(paces, slots=1, startup=7)
     assert cost.source_models == 2
     assert cost.seconds == 7 + 2 * 3 * 57 + (40 + 4) * 2 * 54
@@ -99,7 +99,7 @@ def test_a_time_budget_bounds_the_search(photos):
     simulated = SimulatedSweep(
         prepared(tiny_sweep(photos), "search.trials=null", "search.minutes=60")
     )
-    paces = {job.id: Pace(1 - JOB_SECONDS, 0, 0, 0) for job in simulated.to_time()}
+    paces = {job.id: Pace(1 - JOB_SECONDS, 0, 0, 0) for job in simulated.jobs_to_time()}
     assert simulated.cost(paces, 1, 0).seconds == pytest.approx(3600 + 4, abs=5)
 
 
@@ -107,7 +107,7 @@ def test_a_time_budget_bounds_the_search(photos):
 def test_the_disk_is_what_the_sweep_then_takes(photos, tmp_path, cache, method):
     sweep = tiny_sweep(photos, method=method, source=SOURCE | {"data": photos["train"]})
     simulated = SimulatedSweep(inputs := prepared(sweep))
-    jobs = simulated.to_time()
+    jobs = simulated.jobs_to_time()
     paces = {
         job.id: pace_of(job, inputs.data.all_datasets[job.dataset], Resources()) for job in jobs
     }

@@ -90,7 +90,7 @@ def test_the_dashboard_shows_every_page(browser, records):
         go_to(page, "Compare", "Where they differ")
         expect(main).to_contain_text("Their images differ")
 
-        go_to(page, "SQL", "Ask the record")
+        go_to(page, "SQL", "Query the results")
         for sql, answer in (
             ("DELETE FROM trials", "can only be read"),
             ("SELECT DISTINCT label FROM examples WHERE sweep = 'awkward' ORDER BY 1", "3 rows"),

@@ -1,4 +1,4 @@
-"""What a user takes home, from sweeps that really trained."""
+"""Exports from sweeps that really trained."""
 
 import json
 import pickle

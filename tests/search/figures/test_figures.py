@@ -8,8 +8,8 @@ import pytest
 
 from search.figures import (
     SECTIONS,
+    Filters,
     Findings,
-    Focus,
     mistakes,
     outcome,
     panels_of,
@@ -22,7 +22,7 @@ from tests.support import StandIn, run_here, tiny_sweep
 
 
 def drawn(drawing, record, **focus):
-    return [panel.content for panel in drawing(Findings("sweep", record), Focus(**focus))]
+    return [panel.content for panel in drawing(Findings("sweep", record), Filters(**focus))]
 
 
 def parquet(record, table):
@@ -80,11 +80,11 @@ def test_the_heat_map_puts_alpha_up_and_beta_across(photos, tmp_path):
 
 def test_filters_narrow_the_trials(records):
     findings, trials = Findings("cups", records["cups"]), parquet(records["cups"], "trials")
-    focus = Focus(ranges={"zoom.max": (1, 1.5)}, choices={"prime.depth": [1, 3]})
+    focus = Filters(ranges={"zoom.max": (1, 1.5)}, choices={"prime.depth": [1, 3]})
     expected = trials.query("zoom_max <= 1.5 and prime_depth != 2")["trial_id"]
     assert 0 < len(expected) < len(trials)
     assert set(findings.trials(focus)["trial_id"]) == set(expected)
-    assert set(Findings("p", records["paper"]).trials(Focus("S2"))["scope"]) == {"S2"}
+    assert set(Findings("p", records["paper"]).trials(Filters("S2"))["scope"]) == {"S2"}
 
 
 def test_the_mistakes_are_those_of_the_chosen_policy(records):
@@ -111,10 +111,10 @@ def test_photos_that_have_moved_are_named(tmp_path):
 @pytest.mark.parametrize(
     ("name", "focus", "sections"),
     [
-        ("empty", Focus("S1"), []),
-        ("running", Focus(), ["Search", "Trials", "Splits"]),
-        ("paper", Focus("S3"), list(SECTIONS)),
-        ("cups", Focus(statuses=["failed"]), ["Verdict", "Splits", "Mistakes"]),
+        ("empty", Filters("S1"), []),
+        ("running", Filters(), ["Search", "Trials", "Splits"]),
+        ("paper", Filters("S3"), list(SECTIONS)),
+        ("cups", Filters(statuses=["failed"]), ["Verdict", "Splits", "Mistakes"]),
     ],
 )
 def test_a_section_is_drawn_when_it_has_something_to_show(records, name, focus, sections):

@@ -41,7 +41,7 @@ def test_pandas_reads_a_whole_table_at_any_moment(record):
 def test_details_without_their_run_are_forgotten(record):
     record.append("runs", [{"run_id": "kept", "status": "complete"}])
     record.append("epochs", [{"run_id": "kept"}, {"run_id": "killed"}])
-    record.tidy()
+    record.discard_incomplete()
     assert [row["run_id"] for row in record.rows("epochs")] == ["kept"]
 
 

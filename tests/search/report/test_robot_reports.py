@@ -9,7 +9,7 @@ import pytest
 from pipelines.jobs import Outcome
 from pipelines.probe import svm
 from search import Results
-from search.figures import Findings, Focus, papers
+from search.figures import Filters, Findings, papers
 from search.report.tables import one_table
 from search.report.text import conclusion
 from tests.support import StandIn, run_here, tiny_sweep, write_photos
@@ -34,7 +34,7 @@ def probed(tmp_path_factory):
 
 
 def test_the_layer_figure_shows_each_layers_score_on_each_dataset(probed):
-    (panel,) = papers.layers(Findings("probed", probed), Focus())
+    (panel,) = papers.layers(Findings("probed", probed), Filters())
     runs = parquet(probed, "runs").merge(parquet(probed, "probes")[["run_id", "layer"]])
     means = 100 * runs.groupby(["layer", "dataset"])["score"].mean()
     assert [bars.name for bars in panel.content.data] == [*LAYERS, "avg"]  # avg is the baseline's
@@ -47,7 +47,7 @@ def test_the_translation_figure_and_the_spread_agree_with_the_predictions(probed
     answers = answers.merge(parquet(probed, "candidates").query("name == 'none'"))
     correct = 100 * (answers["label"] == answers["predicted"])
     by_dataset = correct.groupby([answers["dataset"], answers["split"]]).mean().groupby("dataset")
-    (panel,) = papers.translation(Findings("probed", probed), Focus())
+    (panel,) = papers.translation(Findings("probed", probed), Filters())
     (line,) = (line for line in panel.content.data if line.name == "none")
     assert (line.x, line.y) == ((0, 30), pytest.approx(by_dataset.mean().tolist()))
     rows = [row for row in one_table(Results(probed).reports(), "spread").rows if row[1] == "none"]

@@ -39,7 +39,7 @@ def test_code_that_cannot_be_shipped_is_named(project, name, message):
 
 def test_too_much_code_is_named(project):
     with (project / "nets/weights.pt").open("wb") as file:
-        file.truncate(bundles.MOST_BYTES)
+        file.truncate(bundles.MAX_BYTES)
     with (
         pytest.raises(InputError, match=r"weights\.pt, the code is over"),
         bundle([project / "nets"]),

@@ -14,7 +14,7 @@ from search.engine.recording import Result
 from search.record import Record
 from search.runtime.faults import Cause, Fault, fault_in_job
 from search.runtime.placement import place
-from search.runtime.tune.dispatch import Dispatcher, Report
+from search.runtime.tune.dispatch import Dispatcher, WorkerReport
 from tests.support import prepared, tiny_sweep
 
 NODE = {"CPU": 4, "GPU": 1}
@@ -34,18 +34,20 @@ class Bench:
             coordinator, placement, lambda: self.nodes, self.problems.get, lambda: self.now
         )
 
-    def orders(self):
-        return list(iter(self.dispatcher.next_order, None))
+    def assignments(self):
+        return list(iter(self.dispatcher.next_assignment, None))
 
     def start(self):
-        orders = self.orders()
-        for order in orders:
-            self.dispatcher.on_start(order.job.id)
+        orders = self.assignments()
+        for assignment in orders:
+            self.dispatcher.on_start(assignment.job.id)
         return orders
 
-    def report(self, order, fault=None, epochs=0, node="a", started=True):
+    def report(self, assignment, fault=None, epochs=0, node="a", started=True):
         result = Result([Epoch(at + 1, 1, 0.5, 0) for at in range(epochs)])
-        return self.dispatcher.on_report(order.job.id, Report(result, node, fault, started))
+        return self.dispatcher.on_report(
+            assignment.job.id, WorkerReport(result, node, fault, started)
+        )
 
     def errors(self):
         return [row["error"].partition("\n")[0] for row in self.record.rows("trials")]
@@ -63,65 +65,65 @@ def test_slots_follow_the_nodes(bench):
     bench.nodes["c"] = {"CPU": 1, "GPU": 1}
     assert len(bench.start()) == 1
     bench.nodes = {"a": NODE}
-    for order in orders[:3]:
-        bench.report(order, Fault(Cause.JOB, "broken"))
-    assert not bench.orders()
+    for assignment in orders[:3]:
+        bench.report(assignment, Fault(Cause.JOB, "broken"))
+    assert not bench.assignments()
 
 
 def test_lost_nodes_do_not_use_up_a_jobs_retries(bench):
     bench = bench()
-    order, _ = bench.start()
+    assignment, _ = bench.start()
     for fault in [DIED, *[LOST] * 10, DIED, DIED]:
-        bench.dispatcher.on_fault(order.job.id, fault)
-        assert bench.start() == [order]
-    bench.dispatcher.on_fault(order.job.id, DIED)
+        bench.dispatcher.on_fault(assignment.job.id, fault)
+        assert bench.start() == [assignment]
+    bench.dispatcher.on_fault(assignment.job.id, DIED)
     assert bench.errors() == ["its worker died, 4 times"]
 
 
 def test_a_job_that_hangs_is_started_again_twice(bench):
     bench = bench()
-    order, _ = bench.start()
+    assignment, _ = bench.start()
     for _ in range(2):
-        bench.dispatcher.on_fault(order.job.id, Fault(Cause.STALLED, "its worker hung"))
-        assert bench.start() == [order]
-    bench.dispatcher.on_fault(order.job.id, Fault(Cause.STALLED, "its worker hung"))
+        bench.dispatcher.on_fault(assignment.job.id, Fault(Cause.STALLED, "its worker hung"))
+        assert bench.start() == [assignment]
+    bench.dispatcher.on_fault(assignment.job.id, Fault(Cause.STALLED, "its worker hung"))
     assert bench.errors() == ["its worker hung, 3 times"]
 
 
 def test_a_job_that_keeps_getting_further_keeps_its_retries(bench):
     bench = bench(train={"epochs": 20})
-    order, _ = bench.start()
+    assignment, _ = bench.start()
     for epochs in range(1, 9):
-        assert bench.report(order, epochs=epochs)
-        bench.dispatcher.on_fault(order.job.id, DIED)
-        assert bench.start() == [order]
+        assert bench.report(assignment, epochs=epochs)
+        bench.dispatcher.on_fault(assignment.job.id, DIED)
+        assert bench.start() == [assignment]
 
 
 def test_a_job_waits_ever_longer_for_storage(bench):
     bench = bench()
-    order, _ = bench.start()
+    assignment, _ = bench.start()
     full = fault_in_job(OSError(28, "No space left on device"))
     for pause in (2, 4, 8, 16, 32, 60):
-        assert not bench.report(order, full)
+        assert not bench.report(assignment, full)
         bench.now += pause - 0.5
-        assert not bench.orders()
+        assert not bench.assignments()
         bench.now += 0.5
-        assert bench.start() == [order]
-    bench.report(order, full)
+        assert bench.start() == [assignment]
+    bench.report(assignment, full)
     assert bench.errors() == ["OSError: [Errno 28] No space left on device, 7 times"]
 
 
 def test_out_of_memory_gets_the_gpu_to_itself_once_and_the_same_settings(bench):
     bench = bench(resources={"trials_per_gpu": 4})
-    order, *others = bench.start()
-    bench.report(order, NO_MEMORY)
-    (alone,) = bench.orders()
-    assert (alone.job, alone.placement.request) == (order.job, {"CPU": 1, "GPU": 1})
+    assignment, *others = bench.start()
+    bench.report(assignment, NO_MEMORY)
+    (alone,) = bench.assignments()
+    assert (alone.job, alone.placement.request) == (assignment.job, {"CPU": 1, "GPU": 1})
     for other in others[:6]:
         bench.report(other, Fault(Cause.JOB, "broken"))
-        bench.dispatcher.coordinator.steps["search"].search.bad_in_a_row.clear()
-    assert not bench.orders()
-    bench.dispatcher.on_start(order.job.id)
+        bench.dispatcher.coordinator.steps["search"].search.consecutive_failures.clear()
+    assert not bench.assignments()
+    bench.dispatcher.on_start(assignment.job.id)
     assert len(bench.start()) == 3
     bench.report(alone, NO_MEMORY)
     assert "with no other run on it" in bench.errors()[-1]
@@ -133,22 +135,26 @@ def test_a_node_is_left_out_only_for_a_fault_of_its_own(bench):
     unfit = Fault(Cause.NODE_UNFIT, "cannot read")
     bench.report(first, unfit)
     bench.now += 2
-    assert [order.avoid for order in bench.start()] == [()]
+    assert [assignment.avoid for assignment in bench.start()] == [()]
     bench.problems |= {"a": "a cannot read", "b": "b cannot write"}
     bench.report(first, unfit)
-    assert [order.avoid for order in bench.start()] == [("a",)]
+    assert [assignment.avoid for assignment in bench.start()] == [("a",)]
     with pytest.raises(InputError, match="a cannot read\n  b cannot write"):
         bench.report(second, unfit, node="b")
 
 
 def test_a_source_model_takes_its_workers_and_makes_do_when_a_node_is_gone(bench):
     bench = bench(source=SOURCE, resources={"source_workers": 2, "trials_per_gpu": 2})
-    (order,) = bench.start()
-    assert (type(order.job), order.workers, order.placement.request["GPU"]) == (Pretraining, 2, 1)
-    assert bench.report(order, started=False)
+    (assignment,) = bench.start()
+    assert (type(assignment.job), assignment.workers, assignment.placement.request["GPU"]) == (
+        Pretraining,
+        2,
+        1,
+    )
+    assert bench.report(assignment, started=False)
     del bench.nodes["b"]
-    assert not bench.report(order, started=False)
-    assert [(o.job, o.workers) for o in bench.start()] == [(order.job, 1)]
+    assert not bench.report(assignment, started=False)
+    assert [(o.job, o.workers) for o in bench.start()] == [(assignment.job, 1)]
 
 
 @pytest.mark.parametrize(
@@ -166,6 +172,6 @@ def test_an_error_in_a_job_has_a_cause(error, cause):
 
 def test_baselines_fill_the_slots_that_wait_for_a_source_model(bench):
     bench = bench(source=SOURCE, resources={"trials_per_gpu": 2}, search={"seeds": 3})
-    jobs = [order.job for order in bench.start()]
+    jobs = [assignment.job for assignment in bench.start()]
     assert [type(job) for job in jobs] == [Pretraining] * 4
     assert len({job.seed for job in jobs}) == 4

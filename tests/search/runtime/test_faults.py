@@ -15,7 +15,7 @@ import pytest
 from pipelines.keys import seed_of
 from search.record import Record
 from search.report import report_of
-from search.runtime.cluster.submit import Jobs
+from search.runtime.cluster.submit import JobServer
 from search.sweep.loading import load_sweep
 from tests.processes import job_workers
 from tests.search.runtime.testbed import wait_until
@@ -27,7 +27,7 @@ EPOCHS = 8
 class Saboteur:
     def __init__(self, testbed, content, out):
         self.testbed, self.content, self.out = testbed, content, out
-        self.jobs, self.job_id = Jobs(testbed.url), None
+        self.jobs, self.job_id = JobServer(testbed.url), None
 
     def running(self):
         return self.job_id and not self.jobs.client.get_job_status(self.job_id).is_terminal()
@@ -131,7 +131,8 @@ def test_every_finished_trial_is_recorded_once_and_the_record_stays_readable(tes
     with watched(record) as seen:
         try:
             for kind, early, delay, pick in faults[:count]:
-                # One fault in four does not wait for the sweep to get over the last one.
+                # One fault in four is injected before the sweep has recovered from the previous
+                # one.
                 enough = len(seen) + (early > 0.25)
                 saboteur.once_there_is(lambda: len(seen) >= enough and saboteur.drivers())  # noqa: B023
                 time.sleep(2 * delay)

@@ -1,7 +1,7 @@
 import pytest
 
 from pipelines.errors import InputError
-from search.runtime.placement import MAX_GPUS_LABEL, awaited, place, with_labels
+from search.runtime.placement import MAX_GPUS_LABEL, missing_resources, place, with_labels
 from search.sweep import ResourceSettings
 
 
@@ -31,7 +31,10 @@ def test_a_request_that_cannot_be_met_is_named(settings):
 def test_asks_for_what_the_heads_label_promises_unless_the_sweep_says_less():
     labels, node = {MAX_GPUS_LABEL: "8"}, {"CPU": 8, "GPU": 1}
     settings = with_labels(ResourceSettings(trials_per_gpu=2), labels)
-    assert (awaited(settings, [{}]), awaited(settings, [{}, node])) == ({"GPU": 1}, None)
+    assert (missing_resources(settings, [{}]), missing_resources(settings, [{}, node])) == (
+        {"GPU": 1},
+        None,
+    )
     assert place(settings, [{}, node]).slots([{}, node]) == 16
     assert with_labels(ResourceSettings(max_gpus=3), labels).max_gpus == 3
     with pytest.raises(InputError, match="is many"):

@@ -10,7 +10,7 @@ import pytest
 
 from pipelines.errors import InputError
 from search.record import Record
-from search.runtime.cluster.submit import Jobs
+from search.runtime.cluster.submit import JobServer
 from search.sweep.loading import load_sweep
 from tests.search.runtime.testbed import KEYS, wait_until
 from tests.support import AUGTUNE, augtune, tiny_sweep, write_sweep
@@ -28,7 +28,7 @@ def test_a_sweep_spreads_over_the_workers_and_resumes_on_s3(testbed, s3, photos,
     options = {"cwd": tmp_path, "env": os.environ | {"RAY_ADDRESS": "auto"}}
 
     job_id = augtune(*command, "--detach", **options).stdout.strip()
-    jobs = Jobs(testbed.url)
+    jobs = JobServer(testbed.url)
     wait_until(lambda: len(testbed.notes("held")) == 2 or jobs.client.get_job_info(job_id).end_time)
     held = testbed.notes("held")
     assert {note["node"] for note in held} == {node.node_id for node in testbed.workers}, (
@@ -45,7 +45,7 @@ def test_a_sweep_spreads_over_the_workers_and_resumes_on_s3(testbed, s3, photos,
         assert follower.stderr.readline() == f"{job_id} is already running\n"
         follower.stderr.readline()
         follower.send_signal(signal.SIGINT)
-        assert "The job goes on" in follower.stderr.read()
+        assert "The job is still running" in follower.stderr.read()
     assert follower.returncode == 130
     (testbed.controls / "hold").unlink()
     assert jobs.follow(job_id, print, print) == 0
@@ -87,9 +87,9 @@ def test_a_mistaken_address_is_named(testbed):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="No Ray job server answers"):
-            Jobs(f"http://127.0.0.1:{closed.getsockname()[1]}")
+            JobServer(f"http://127.0.0.1:{closed.getsockname()[1]}")
     with pytest.raises(InputError, match="should be the job server's"):
-        Jobs(testbed.address)
+        JobServer(testbed.address)
     with pytest.raises(InputError, match="takes no user") as refusal:
-        Jobs(testbed.url.replace("//", "//me:hunter2@"))
+        JobServer(testbed.url.replace("//", "//me:hunter2@"))
     assert "hunter2" not in str(refusal.value)

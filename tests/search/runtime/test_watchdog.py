@@ -10,7 +10,7 @@ from search.runtime.faults import Cause
 from search.runtime.ray_internals import TuneWorker
 from search.runtime.stalls import StallLimits
 from search.runtime.tune import watchdog
-from search.runtime.tune.dispatch import Report
+from search.runtime.tune.dispatch import WorkerReport
 
 
 class Machine:
@@ -39,11 +39,15 @@ class Machine:
         """The last `ranks` processes are a parallel job's. With no job, the worker is idle."""
         self.states |= states
         processes = [ProcessId("node", pid) for pid in states]
-        order = SimpleNamespace(job=SimpleNamespace(id=job), workers=ranks or 1)
-        trial = job and SimpleNamespace(trial_id=processes[0].pid, config={"order": order})
+        assignment = SimpleNamespace(job=SimpleNamespace(id=job), workers=ranks or 1)
+        trial = job and SimpleNamespace(
+            trial_id=processes[0].pid, config={"assignment": assignment}
+        )
         self.running.append(TuneWorker(trial, processes, None, None))
         threads = dict.fromkeys(processes[-ranks:], JobThreads(0, frozenset()))
-        self.report = lambda: self.watchdog.on_report(order, Report(Result(), "", threads=threads))
+        self.report = lambda: self.watchdog.on_report(
+            assignment, WorkerReport(Result(), "", threads=threads)
+        )
         self.report()
         return trial
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from search.runtime.local.start import confined, environment, stand_in_home
+from search.runtime.local.start import environment, loopback_only, temporary_home
 
 KEYS = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret"}
 # A node whose port is closed is known dead in 3 s. One that is only slow has a minute to answer.
@@ -93,7 +93,7 @@ class Testbed:
         return self.workers[-1]
 
     def kill_worker(self, node):
-        """As a spot instance goes: all its processes at once."""
+        """Kills all of a node's processes at once, as when a spot instance is reclaimed."""
         raylet = self.raylet(node)
         for process in [raylet, *raylet.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
@@ -129,7 +129,7 @@ class Testbed:
         }
         # Nodes that shared a folder would each unpack a job's code over the others' copy.
         temp = self.scratch / str(len(self.caches)) if self.cluster.head_node else self.scratch
-        with stand_in_home(self.scratch), environment(own | KEYS | dict(env)):
+        with temporary_home(self.scratch), environment(own | KEYS | dict(env)):
             # An agent whose port another Ray on this machine has taken accepts no job.
             return self.cluster.add_node(
                 temp_dir=str(temp), dashboard_agent_listen_port=0, **options
@@ -139,7 +139,9 @@ class Testbed:
 @contextmanager
 def running_testbed(s3_endpoint):
     with ExitStack() as stack:
-        testbed = Testbed(stack.enter_context(confined()), stack.enter_context(Link(s3_endpoint)))
+        testbed = Testbed(
+            stack.enter_context(loopback_only()), stack.enter_context(Link(s3_endpoint))
+        )
         stack.callback(testbed.cluster.shutdown)
         testbed.start()
         yield testbed

@@ -37,7 +37,7 @@ def test_each_particle_predicts_as_scikit_learn_does():
         process.particles[:3], posterior.mean, posterior.deviation, strict=False
     ):
         lengths = gp.LENGTH * np.exp(gp.LENGTH_SPREAD * particle[:2])
-        noise = gp.LEAST_NOISE + gp.NOISE * np.exp(gp.NOISE_SPREAD * particle[2])
+        noise = gp.MIN_NOISE + gp.NOISE * np.exp(gp.NOISE_SPREAD * particle[2])
         kernel = (
             Matern([*lengths, *[1e9] * 4], nu=2.5)
             + gp.TREND_VARIANCE * Trend(0, "fixed")

@@ -111,7 +111,7 @@ def test_finds_a_rate_and_mostly_a_choice_among_idle_settings_and_shuns_divergen
                 searcher.tell(trial, policy, "complete", quality(policy) + random.normal(0, 0.01))
         found.append(quality(searcher.policies[searcher.ranking()[0]]))
     assert min(found) > 0.68
-    # A choice that first met a bad rate is now and then passed over.
+    # A choice that was first tried with a bad learning rate is sometimes never tried again.
     assert np.median(found) > 0.75
     assert diverged < 8 * 30 / 8  # Random draws would diverge twice as often.
 

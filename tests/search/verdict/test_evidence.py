@@ -5,7 +5,9 @@ import pytest
 
 from pipelines.jobs import Outcome
 from search import Results
+from search.report import Report
 from search.report.text import conclusion
+from search.verdict.judge import Difference, PolicyResult
 from tests.support import COLOURS, run_here, tiny_sweep, write_photos
 
 
@@ -38,3 +40,26 @@ def test_an_undecided_verdict_says_what_it_could_not_resolve(tmp_path):
     report = report_on(tmp_path, 40)
     margin = np.ptp(report.named("searched").versus["none"].interval) / 2
     assert f"a difference under about {100 * margin:.1f} points" in " ".join(conclusion(report))
+
+
+@pytest.mark.parametrize(
+    ("gap", "interval", "seeds", "sentence"),
+    [
+        (0.05, (0.01, 0.09), 3, "it beats the paper's settings by 5.0 points"),
+        (-0.05, (-0.09, -0.01), 3, "it is worse than the paper's settings by 5.0 points"),
+        (0.027, (-0.096, 0.15), 3, "settings is 2.7 points, which is within the noise"),
+        (-0.027, (-0.15, 0.096), 3, "its loss against the paper's settings is 2.7 points"),
+        (0.05, (0.01, 0.09), 1, "5.0 points, which may be noise with only one seed"),
+    ],
+)
+def test_the_conclusion_gives_each_gain_with_its_interval(gap, interval, seeds, sentence):
+    versus = Difference(difference=gap, interval=interval, beats=seeds > 1 and interval[0] > 0)
+    best = PolicyResult.model_construct(
+        name="searched", settings={}, objective=None, versus={"paper": versus}
+    )
+    report = Report.model_construct(
+        recommended="searched", policies=[best], protocol="holdout", seeds=seeds
+    )
+    _, said = conclusion(report)
+    assert sentence in said
+    assert said.endswith(f"(95% interval {100 * interval[0]:+.1f} to {100 * interval[1]:+.1f}).")
