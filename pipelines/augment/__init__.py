@@ -1,7 +1,9 @@
 """Batched augmentations, from a float batch ``(B, 3, H, W)`` in [0, 1] to another.
 
-Every random value is drawn per image from torch's CPU generator, and applied on the batch's
-device. So ``torch.manual_seed`` gives the same pictures everywhere, and no GPU is waited for.
+Random parameters are drawn for each image from torch's CPU generator, then applied on the batch's
+device. So ``torch.manual_seed`` gives the same images on every device, up to rounding, and the host
+never has to wait for a GPU.
+
 The names below load on first use, so that `pipelines.augment.kinds` can be imported without torch.
 """
 

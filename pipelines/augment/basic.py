@@ -16,7 +16,10 @@ _TORCHVISION = {
 
 
 class Resize(BatchTransform):
-    """Samples as `RandomZoom` does at a factor of 1, so that no policy sees a softer image."""
+    """A bilinear resize without antialiasing, equal to `RandomZoom` at a factor of 1.
+
+    Images are then equally sharp with and without zoom, so comparing the two is fair.
+    """
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -41,7 +44,7 @@ class RandomFlip(DrawnTransform):
 
 
 class AutoAugment(BatchTransform):
-    """One of torchvision's policies, image by image, since it draws once for each call."""
+    """One of torchvision's policies. It draws once for each call, so it is called for each image."""
 
     def __init__(self, name: str) -> None:
         from torchvision.transforms import InterpolationMode, v2  # slow, and seldom needed

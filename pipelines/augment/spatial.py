@@ -12,10 +12,11 @@ from pipelines.augment.transform import DrawnTransform, require
 
 
 class Spatial(DrawnTransform):
-    """Displaces pixels by two fields, each the sum of C_ij sin(pi i u) sin(pi j v).
+    """Moves the pixel at (u, v) in [0, 1]² by a sum of C_ij sin(pi i u) sin(pi j v) on each axis.
 
     The sum runs over r = sqrt(i² + j²) < cutoff + 1/2, with C_ij ~ N(0, s / r²). The variance s is
-    uniform between a shift of about half a pixel and the limit for a bijection.
+    drawn uniformly for each image. At its lowest, pixels move by about half a pixel. At its highest,
+    the warp is the strongest that does not fold the image over itself.
     """
 
     def __init__(self, cutoff: int = 10) -> None:
@@ -34,10 +35,10 @@ class Spatial(DrawnTransform):
     def compute(self, images: Tensor, draws: Sequence[Tensor]) -> Tensor:
         (coefficients,) = draws
         count, _, height, width = images.shape
-        rows, columns, unmoved = _basis(height, width, self.cutoff, images.device)
-        # The second product alone writes the grid, with x and y side by side, as it is read.
+        rows, columns, identity = _basis(height, width, self.cutoff, images.device)
+        # The second product writes the whole grid, already in grid_sample's (H, W, 2) layout.
         modes = coefficients.permute(0, 3, 1, 2).flatten(2) @ columns
-        grid = rows @ torch.cat([modes, unmoved.expand(count, -1, -1)], 1)
+        grid = rows @ torch.cat([modes, identity.expand(count, -1, -1)], 1)
         return functional.grid_sample(
             images, grid.view(count, height, width, 2), padding_mode="border", align_corners=True
         )
@@ -52,14 +53,15 @@ def _spectrum(cutoff: int) -> Tensor:
 
 @lru_cache(maxsize=8)
 def _basis(height: int, width: int, cutoff: int, device: torch.device) -> Sequence[Tensor]:
-    """Rows ``(H, j + 2)``, columns ``(2 i, 2 W)``, and the two modes that are the unmoved grid.
+    """The constant factors of the sampling grid, in grid_sample's units of -1 to 1.
 
-    Their product is in grid_sample's units of -1 to 1.
+    `rows` ``(H, cutoff + 2)`` and `columns` ``(2 cutoff, 2 W)`` hold the sines along each axis.
+    `identity` ``(2, 2 W)``, times the last two columns of `rows`, is the grid that moves nothing.
     """
     frequencies = torch.arange(1, cutoff + 1, dtype=torch.float64) * math.pi
     v, u = (torch.linspace(0, 1, side, dtype=torch.float64) for side in (height, width))
     axes = torch.eye(2, dtype=torch.float64)
     rows = torch.column_stack([2 * torch.outer(v, frequencies).sin(), v**0, 2 * v - 1])
     columns = torch.cat([torch.kron(torch.outer(frequencies, u).sin(), a[None]) for a in axes])
-    unmoved = torch.stack([torch.kron(2 * u - 1, axes[0]), axes[1].repeat(width)])
-    return [part.to(device, torch.float32) for part in (rows, columns, unmoved)]
+    identity = torch.stack([torch.kron(2 * u - 1, axes[0]), axes[1].repeat(width)])
+    return [part.to(device, torch.float32) for part in (rows, columns, identity)]

@@ -12,7 +12,7 @@ from pipelines.augment.transform import DrawnTransform, require, weighted_rows
 
 
 class Spectral(DrawnTransform):
-    """Convolves an image's channels with one kernel: a centred impulse plus N(0, variance) taps."""
+    """Convolves each image with its own kernel: the identity plus N(0, variance) on every weight."""
 
     def __init__(self, size: int = 3, variance: float = 0.01) -> None:
         super().__init__()
@@ -29,17 +29,20 @@ class Spectral(DrawnTransform):
     def compute(self, images: Tensor, draws: Sequence[Tensor]) -> Tensor:
         (kernels,) = draws
         count, channels, height, width = images.shape
-        # A row of the result is a weighted sum of shifted rows, which takes one pass and not one
-        # for each tap. A grouped conv2d is slower, and would plan anew for every number of images.
+        # Each output row is a weighted sum of shifted input rows, computed in one pass. A grouped
+        # conv2d is slower on a CPU, and would choose an algorithm again for every batch size.
         padded = functional.pad(images, [self.size // 2] * 2 + [0, 0], mode="replicate")
         shifted = padded.unfold(3, width, 1).reshape(-1, width)
-        rows = _rows_under_taps(count * channels, height, self.size, images.device)
+        rows = _source_rows(count * channels, height, self.size, images.device)
         weights = kernels.flatten(1)[:, None].expand(-1, channels * height, -1)
         return weighted_rows(shifted, rows, weights).clamp_(0, 1).view(images.shape)
 
 
-def _rows_under_taps(planes: int, height: int, size: int, device: torch.device) -> Tensor:
-    """``(planes * height, size²)``, into a table that holds `size` shifts of every row."""
+def _source_rows(planes: int, height: int, size: int, device: torch.device) -> Tensor:
+    """For each output row, the rows that the kernel's weights multiply: ``(planes * height, size²)``.
+
+    They index a table that holds `size` horizontal shifts of every input row.
+    """
     starts = torch.arange(0, planes * height * size, height * size, device=device)
     return (starts[:, None] + _rows_in_plane(height, size, device)).view(-1, size**2)
 

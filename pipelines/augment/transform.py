@@ -1,4 +1,4 @@
-"""The shape that every augmentation shares: draw the randomness, then apply it."""
+"""Base classes and shared operations for batched augmentations."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ CPU_CHUNK_VALUES = 500_000
 
 
 class BatchTransform(nn.Module):
-    """Checks a batch and transforms it in float32, whatever its type and any autocast."""
+    """Validates a batch and transforms it in float32, whatever its dtype and even under autocast."""
 
     def forward(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or not images.is_floating_point():
@@ -30,27 +30,32 @@ class BatchTransform(nn.Module):
 
 
 class DrawnTransform(BatchTransform, ABC):
-    """A transform whose second step is a pure function, which a test can compare with a formula."""
+    """A random transform in two steps: `draw` samples its parameters, and `compute` applies them.
+
+    `compute` is a pure function, so a test can compare it with the transform's formula.
+    """
 
     @abstractmethod
     def draw(self, shape: Sequence[int]) -> tuple[Tensor, ...]:
-        """CPU tensors that each have a row per image of a batch of this shape."""
+        """Random parameters for a batch of this shape: CPU tensors with one row for each image."""
 
     @abstractmethod
     def compute(self, images: Tensor, draws: Sequence[Tensor]) -> Tensor:
-        """A new batch: `images` under `draws`, which are on the same device."""
+        """Applies the parameters `draws`, already on the images' device, and returns a new batch."""
 
     def transform(self, images: Tensor) -> Tensor:
-        return self.compute(images, moved(self.draw(images.shape), images.device))
+        return self.compute(images, to_device(self.draw(images.shape), images.device))
 
 
-def moved(tensors: Sequence[Tensor], device: torch.device) -> list[Tensor]:
-    """Queues the copies without waiting for the device."""
+def to_device(tensors: Sequence[Tensor], device: torch.device) -> list[Tensor]:
+    """Queues copies of CPU tensors. A copy to a GPU is asynchronous only from pinned memory."""
+    if device.type == "cuda":
+        tensors = [tensor.pin_memory() for tensor in tensors]
     return [tensor.to(device, non_blocking=True) for tensor in tensors]
 
 
 def chunk_size(images: Tensor | Sequence[Tensor], copies: int = 1) -> int:
-    """How many images to work on at a time, with `copies` of each. A GPU takes them all."""
+    """How many images fit the CPU's cache, with `copies` of each. On a GPU, the whole batch."""
     if not images[0].is_cpu:
         return len(images)
     return max(1, CPU_CHUNK_VALUES * torch.get_num_threads() // (copies * images[0].numel()))

@@ -1,4 +1,4 @@
-"""Random zoom, and the random crop that is its control."""
+"""Random zoom, and the fixed-size random crop that it is compared with."""
 
 from collections.abc import Iterator, Sequence
 
@@ -40,13 +40,14 @@ class RandomZoom(DrawnTransform):
         rows = _neighbours(corner[:, 1:], side, sides[0], height, size)
         columns = _neighbours(corner[:, :1], side, sides[1], width, size)
         zoomed = images.new_empty(count, channels, height, width)
-        # Whole rows are quick to blend. (H, W, C) becomes (W, C, h), and that becomes (C, h, w).
+        # Interpolating between whole rows is fast, so each axis is resized as rows, then transposed:
+        # (H, W, C) becomes (W, C, h), and that becomes (C, h, w).
         for part, out, down, across in zip(
             images.permute(0, 2, 3, 1).split(size), zoomed.split(size), rows, columns, strict=True
         ):
             blended = weighted_rows(part.reshape(len(part) * sides[0], -1), *down)
-            turned = _transposed(blended, len(part), height)
-            blended = weighted_rows(turned.view(len(part) * sides[1], -1), *across)
+            transposed = _transposed(blended, len(part), height)
+            blended = weighted_rows(transposed.view(len(part) * sides[1], -1), *across)
             torch.clamp(_transposed(blended, len(part), width).view(out.shape), 0, 1, out=out)
         return zoomed
 
@@ -67,14 +68,14 @@ def _neighbours(
 def _transposed(values: Tensor, count: int, rows: int) -> Tensor:
     """Each of `count` matrices of `rows` rows, transposed and flat.
 
-    A channel shuffle is a transposition, and on a CPU the only one that is vectorised.
+    It uses channel_shuffle, which is a transposition, and the only one that torch vectorises on a CPU.
     """
     pixels = values.view(count, 1, 1, -1).permute(0, 3, 1, 2)
     return functional.channel_shuffle(pixels, rows).view(count, -1)
 
 
 class RandomCrop(DrawnTransform):
-    """Cuts a square of `size` whole pixels at a uniform position."""
+    """Crops a square of `size` pixels at a uniform position, without resampling."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
