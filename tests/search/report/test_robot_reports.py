@@ -37,7 +37,7 @@ def test_the_layer_figure_shows_each_layers_score_on_each_dataset(probed):
     (panel,) = papers.layers(Findings("probed", probed), Filters())
     runs = parquet(probed, "runs").merge(parquet(probed, "probes")[["run_id", "layer"]])
     means = 100 * runs.groupby(["layer", "dataset"])["score"].mean()
-    assert [bars.name for bars in panel.content.data] == [*LAYERS, "avg"]  # avg is the baseline's
+    assert [bars.name for bars in panel.content.data] == LAYERS  # Baselines use the winner's layer.
     for bars in panel.content.data:
         assert dict(zip(bars.x, bars.y, strict=True)) == pytest.approx(means[bars.name].to_dict())
 
