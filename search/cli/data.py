@@ -28,7 +28,10 @@ def init(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
 ) -> None:
-    """Write a sweep file for your data, with a model and a budget that suit this machine."""
+    """Write a sweep file for your data.
+
+    Its model and its number of trials are chosen to suit this machine.
+    """
     from search.display import printable
     from search.init import write_sweep_for
 
@@ -47,7 +50,10 @@ def check(
     ] = False,
     code: Code = None,
 ) -> None:
-    """Validate a sweep, prepare and count its images, and estimate its time and disk."""
+    """Validate a sweep and estimate its time and disk use.
+
+    This also prepares and counts its images.
+    """
     from search.check import check_of, print_check
     from search.console_progress import ConsoleProgress
     from search.display import console_for

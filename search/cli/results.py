@@ -63,7 +63,10 @@ def report(
         str | None, typer.Option(metavar="NAME", help="Print one table, such as differences.")
     ] = None,
 ) -> None:
-    """Print how the best policy compares with the baselines, or write it as a web page."""
+    """Print how the best policy compares with the baselines.
+
+    With --html, write the report as a web page with figures.
+    """
     import json
 
     from search.display import console_for

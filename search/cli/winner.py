@@ -40,7 +40,7 @@ def preview(
     out: Annotated[str, typer.Option(metavar="FILE", help="The picture to write.")] = "preview.png",
     allow_code: AllowCode = False,
 ) -> None:
-    """Write a picture that shows how the sweep's policies augment your images."""
+    """Draw your images as the sweep's policies augment them."""
     from search.sweep.loading import load_sweep
 
     loaded = load_sweep(sweep, assignments or ())
@@ -72,7 +72,10 @@ def export(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace existing files.")] = False,
 ) -> None:
-    """Write the recommended policy, its trained model, and an Optuna study."""
+    """Export the recommended policy and its trained model.
+
+    This also writes the trials as an Optuna study.
+    """
     from search.export.files import export as write
 
     for file in write(folder, to, split, policy, only or (), force, _say).values():

@@ -23,4 +23,4 @@ def panels_of(section: str, findings: Findings, filters: Filters) -> Iterator[Pa
         yield from drawing(findings, filters)
 
 
-__all__ = ["SECTIONS", "Findings", "Focus", "Panel", "panels_of"]
+__all__ = ["SECTIONS", "Filters", "Findings", "Panel", "panels_of"]

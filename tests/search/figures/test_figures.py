@@ -21,8 +21,8 @@ from tests import sweeps
 from tests.support import StandIn, run_here, tiny_sweep
 
 
-def drawn(drawing, record, **focus):
-    return [panel.content for panel in drawing(Findings("sweep", record), Filters(**focus))]
+def drawn(drawing, record, **filters):
+    return [panel.content for panel in drawing(Findings("sweep", record), Filters(**filters))]
 
 
 def parquet(record, table):
@@ -80,10 +80,10 @@ def test_the_heat_map_puts_alpha_up_and_beta_across(photos, tmp_path):
 
 def test_filters_narrow_the_trials(records):
     findings, trials = Findings("cups", records["cups"]), parquet(records["cups"], "trials")
-    focus = Filters(ranges={"zoom.max": (1, 1.5)}, choices={"prime.depth": [1, 3]})
+    filters = Filters(ranges={"zoom.max": (1, 1.5)}, choices={"prime.depth": [1, 3]})
     expected = trials.query("zoom_max <= 1.5 and prime_depth != 2")["trial_id"]
     assert 0 < len(expected) < len(trials)
-    assert set(findings.trials(focus)["trial_id"]) == set(expected)
+    assert set(findings.trials(filters)["trial_id"]) == set(expected)
     assert set(Findings("p", records["paper"]).trials(Filters("S2"))["scope"]) == {"S2"}
 
 
@@ -109,7 +109,7 @@ def test_photos_that_have_moved_are_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "focus", "sections"),
+    ("name", "filters", "sections"),
     [
         ("empty", Filters("S1"), []),
         ("running", Filters(), ["Search", "Trials", "Splits"]),
@@ -117,6 +117,6 @@ def test_photos_that_have_moved_are_named(tmp_path):
         ("cups", Filters(statuses=["failed"]), ["Verdict", "Splits", "Mistakes"]),
     ],
 )
-def test_a_section_is_drawn_when_it_has_something_to_show(records, name, focus, sections):
+def test_a_section_is_drawn_when_it_has_something_to_show(records, name, filters, sections):
     findings = Findings(name, records[name])
-    assert [each for each in SECTIONS if list(panels_of(each, findings, focus))] == sections
+    assert [each for each in SECTIONS if list(panels_of(each, findings, filters))] == sections
