@@ -8,8 +8,8 @@ import pytest
 
 from search.figures import (
     SECTIONS,
+    Filters,
     Findings,
-    Focus,
     mistakes,
     outcome,
     panels_of,
@@ -21,8 +21,8 @@ from tests import sweeps
 from tests.support import StandIn, run_here, tiny_sweep
 
 
-def drawn(drawing, record, **focus):
-    return [panel.content for panel in drawing(Findings("sweep", record), Focus(**focus))]
+def drawn(drawing, record, **filters):
+    return [panel.content for panel in drawing(Findings("sweep", record), Filters(**filters))]
 
 
 def parquet(record, table):
@@ -80,11 +80,11 @@ def test_the_heat_map_puts_alpha_up_and_beta_across(photos, tmp_path):
 
 def test_filters_narrow_the_trials(records):
     findings, trials = Findings("cups", records["cups"]), parquet(records["cups"], "trials")
-    focus = Focus(ranges={"zoom.max": (1, 1.5)}, choices={"prime.depth": [1, 3]})
+    filters = Filters(ranges={"zoom.max": (1, 1.5)}, choices={"prime.depth": [1, 3]})
     expected = trials.query("zoom_max <= 1.5 and prime_depth != 2")["trial_id"]
     assert 0 < len(expected) < len(trials)
-    assert set(findings.trials(focus)["trial_id"]) == set(expected)
-    assert set(Findings("p", records["paper"]).trials(Focus("S2"))["scope"]) == {"S2"}
+    assert set(findings.trials(filters)["trial_id"]) == set(expected)
+    assert set(Findings("p", records["paper"]).trials(Filters("S2"))["scope"]) == {"S2"}
 
 
 def test_the_mistakes_are_those_of_the_chosen_policy(records):
@@ -109,14 +109,14 @@ def test_photos_that_have_moved_are_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "focus", "sections"),
+    ("name", "filters", "sections"),
     [
-        ("empty", Focus("S1"), []),
-        ("running", Focus(), ["Search", "Trials", "Splits"]),
-        ("paper", Focus("S3"), list(SECTIONS)),
-        ("cups", Focus(statuses=["failed"]), ["Verdict", "Splits", "Mistakes"]),
+        ("empty", Filters("S1"), []),
+        ("running", Filters(), ["Search", "Trials", "Splits"]),
+        ("paper", Filters("S3"), list(SECTIONS)),
+        ("cups", Filters(statuses=["failed"]), ["Verdict", "Splits", "Mistakes"]),
     ],
 )
-def test_a_section_is_drawn_when_it_has_something_to_show(records, name, focus, sections):
+def test_a_section_is_drawn_when_it_has_something_to_show(records, name, filters, sections):
     findings = Findings(name, records[name])
-    assert [each for each in SECTIONS if list(panels_of(each, findings, focus))] == sections
+    assert [each for each in SECTIONS if list(panels_of(each, findings, filters))] == sections
