@@ -102,6 +102,17 @@ def _absolute(value: object) -> object:
 PathSetting = Annotated[str, BeforeValidator(_absolute)]
 
 
+def _each_absolute(value: object) -> object:
+    is_list = isinstance(value, list | tuple)
+    paths = [_absolute(path) for path in (value if isinstance(value, list | tuple) else [value])]
+    if not paths or not all(isinstance(path, str) for path in paths):
+        raise ValueError("should be a path, or a list of one or more paths")
+    return paths if is_list else paths[0]
+
+
+PathsSetting = Annotated[str | list[str], BeforeValidator(_each_absolute)]
+
+
 @cache
 def leaves(model: type[BaseModel]) -> LeafValidators:
     """A validator for each setting of `model`, by dotted name."""

@@ -59,6 +59,7 @@ class Collection:
     one_model: bool = False  # whether the splits share their training rows, and one model
     # Whether the shifted rows are only training photos that were held out, for want of real ones.
     stand_in: bool = False
+    corrupt: bool = False  # whether those are corrupted, once they have been divided
     domains: tuple[str, ...] = ()  # the training folders, if there are several
     domain: np.ndarray | None = None  # per row, its index in `domains`, or -1
     altered_from: tuple[int, ...] = ()  # the original of each of the last rows, which are altered

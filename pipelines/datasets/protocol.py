@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from pipelines.datasets.corruption import SUITE, corrupted
 from pipelines.datasets.manifest import PARTS, Collection, Dataset, Split, lost_classes
+from pipelines.datasets.source_val import source_val
 from pipelines.errors import InputError, listing
 from pipelines.keys import seed_of
 from pipelines.settings import Protocol
@@ -16,6 +18,13 @@ IN_DOMAIN_SHARE = 0.1
 ENOUGH_GROUPS = 10
 SAME_OBJECTS = (
     "val and test are blocks of neighbouring files, so test may show the same objects as val"
+)
+CORRUPTED = (
+    f"each held-out image has one corruption ({SUITE}). That measures robustness to those, not to "
+    "new objects, places or cameras"
+)
+VAL_IN_ANOTHER_TEST = (
+    "one split's val images are in another's test, so a choice that the splits share has seen them"
 )
 
 
@@ -32,7 +41,7 @@ def divide(
     shifted = np.unique(np.concatenate(shifted_sets))
     grouped = not collection.manifest["group"].take(shifted).null_count
     clusters, in_test = _blocks(collection, shifted)
-    divides = protocol.holds_out and collection.in_test is None
+    divides = protocol.holds_out and protocol.chooses_on_shifted and collection.in_test is None
     by_group = _divide_groups(collection) if grouped and divides else None
     fewest_groups = min(len(np.unique(collection.groups[rows])) for rows in shifted_sets)
     if by_group is not None or (grouped and fewest_groups >= ENOUGH_GROUPS):
@@ -41,6 +50,8 @@ def divide(
         in_test = by_group
     if collection.in_test is not None:
         in_test = collection.in_test
+    if not protocol.chooses_on_shifted:
+        in_test = np.ones_like(in_test)
     splits = {}
     for own, given in names.items():
         train, rows = collection.splits[own]
@@ -59,10 +70,47 @@ def divide(
         clusters,
         collection.notes + notes,
         one_model=collection.one_model,
-        val_is_shifted=real and protocol.holds_out,
+        val_is_shifted=real and protocol.holds_out and protocol.chooses_on_shifted,
         held_out=("val", "test") if collection.stand_in else (),
     )
+    needs_corruption: list[str] = []
+    if not protocol.chooses_on_shifted:
+        dataset, needs_corruption = _with_source_val(dataset)
+    if collection.corrupt:
+        parts = ("val", "test") if protocol.chooses_on_shifted else ("test",)
+        dataset = replace(corrupted(dataset, parts), notes=(*dataset.notes, CORRUPTED))
+    if needs_corruption:
+        dataset = corrupted(dataset, ("val",), needs_corruption)
     return checked(dataset, protocol)
+
+
+def _with_source_val(dataset: Dataset) -> tuple[Dataset, list[str]]:
+    """Takes each split's val out of its training images. Also names the splits to corrupt it in."""
+    collection, splits, vals = dataset.collection, {}, {}
+    for name, split in dataset.splits.items():
+        every = np.union1d(split.train, split.in_domain)
+        vals[name] = val = source_val(collection, every)
+        train = np.setdiff1d(every, val.rows)
+        aside = _in_domain(collection, train)
+        splits[name] = Split(name, np.setdiff1d(train, aside), aside, val.rows, split.test)
+    val_rows, test_rows = (
+        np.unique(np.concatenate([split.part(part) for split in splits.values()]))
+        for part in ("val", "test")
+    )
+    clusters, own = dataset.clusters.copy(), np.setdiff1d(val_rows, test_rows)
+    if len(own):
+        grouped = not collection.manifest["group"].take(own).null_count
+        by_group = grouped and len(np.unique(collection.groups[own])) >= ENOUGH_GROUPS
+        units = collection.groups if by_group else _blocks(collection, own)[0]
+        clusters[own] = clusters.max() + 1 + units[own]
+    notes = [*dataset.notes, *dict.fromkeys(val.note for val in vals.values())]
+    if np.isin(val_rows, collection.originals[test_rows]).any():
+        notes.append(VAL_IN_ANOTHER_TEST)
+    held_out = ("val", "test") if collection.stand_in else ("val",)
+    changed = replace(
+        dataset, splits=splits, clusters=clusters, notes=tuple(notes), held_out=held_out
+    )
+    return changed, [name for name, val in vals.items() if val.needs_corruption]
 
 
 def without(dataset: Dataset, rows: Sequence[int]) -> Dataset:
@@ -81,6 +129,12 @@ def checked(dataset: Dataset, protocol: Protocol) -> Dataset:
     for split in dataset.splits.values():
         reported = split.part(protocol.reported_part)
         if not len(split.val) or len(np.unique(dataset.clusters[reported])) < 2:
+            if "test" in dataset.held_out:
+                raise InputError(
+                    f"{split.name} holds out too few images that are not also training images "
+                    f"({len(split.val) + len(split.test)}) to choose and evaluate a policy. Add two "
+                    "photos of each class as a shifted set, add training images, or lower `folds`."
+                )
             raise InputError(
                 f"{split.name} has too few shifted images that are not also training images "
                 f"({len(split.val) + len(split.test)}) to choose and evaluate a policy. Add more."
@@ -124,7 +178,10 @@ def _blocks(collection: Collection, shifted: np.ndarray) -> tuple[np.ndarray, np
     count, fold = 0, np.zeros(len(collection.labels), int)
     for at, (_, rows) in enumerate(collection.splits.values()):
         fold[rows] = at  # A class may span folds, and needs val and test rows in each.
-    for index, cell in enumerate(_cells(collection, shifted, fold)):
+    cells = list(_cells(collection, shifted, fold))
+    if collection.one_model:  # Single images then alternate within their own shifted set.
+        cells.sort(key=lambda cell: fold[cell[0]])
+    for index, cell in enumerate(cells):
         pieces = min(len(cell), 2 * min(5, max(1, math.isqrt(len(cell)) // 2)))
         for place, rows in enumerate(np.array_split(cell, pieces)):
             blocks[rows], in_test[rows] = count, (index + place) % 2

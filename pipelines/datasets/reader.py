@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from pydantic import Field
 
+from pipelines.datasets.limit import limited
 from pipelines.datasets.listing import entries
 from pipelines.datasets.manifest import Collection
 from pipelines.datasets.translation import translated
 from pipelines.errors import InputError, listing
-from pipelines.fields import BySplit, Flat, PathSetting, Settings
+from pipelines.fields import BySplit, Flat, PathSetting, PathsSetting, Settings
 from pipelines.storage import Location
 
 MAX_ANNOTATION_BYTES = 2**31
@@ -24,6 +26,8 @@ class Reader(Settings, ABC):
     # A sweep file may list several values, and then gets one dataset for each.
     translate: float = Field(0.0, ge=0, lt=1)
     translate_parts: Literal["both", "shifted"] = "both"
+    corrupt: bool = False
+    limit: int | None = Field(None, ge=10)
     # Run settings for this dataset alone, by dotted name. A sweep file nests them in the entry.
     overrides: BySplit = Field(default_factory=dict)
 
@@ -51,13 +55,20 @@ class Reader(Settings, ABC):
 
     def collection(self, cache: Location) -> Collection:
         found, both = self.read(cache), self.translate_parts == "both"
+        if self.corrupt and not found.stand_in:
+            raise InputError(
+                f"{self.title} has shifted images, and `corrupt` is only for data that has none. "
+                "Remove `corrupt`."
+            )
+        found = replace(limited(found, self.limit) if self.limit else found, corrupt=self.corrupt)
         return translated(found, self.translate, both) if self.translate else found
 
     def locations(self) -> set[str]:
         """The names of the path fields, whose values may change when the files are moved."""
         fields = type(self).model_fields
         given = {name: field.rebuild_annotation() for name, field in fields.items()}
-        return {name for name, kind in given.items() if kind in (PathSetting, PathSetting | None)}
+        paths = (PathSetting, PathSetting | None, PathsSetting, PathsSetting | None)
+        return {name for name, kind in given.items() if kind in paths}
 
     def paper_policy(self, split: str) -> Flat:
         """The published settings for `split` that differ from the usual `paper` baseline."""

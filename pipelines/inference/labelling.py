@@ -27,6 +27,7 @@ class _ExampleRow(BaseModel, coerce_numbers_to_str=True):
     box: Box | None = None
     frame: tuple[float, float] | None = None
     shift: tuple[float, float] | None = None
+    corruption: str | None = None
 
 
 def examples_at(

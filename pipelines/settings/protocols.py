@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-ProtocolName = Literal["holdout", "paper"]
+ProtocolName = Literal["holdout", "paper", "source"]
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,8 @@ class Protocol:
     # Whether a test part and in-domain images are set aside, and copies left out. If not, the best
     # epoch and policy are chosen on the images that are reported, so the figures are optimistic.
     holds_out: bool
+    # If not, val is held out of the training images, and every shifted image is in test.
+    chooses_on_shifted: bool = True
 
     @property
     def reported_part(self) -> str:
@@ -20,4 +22,5 @@ class Protocol:
 PROTOCOLS: dict[str, Protocol] = {
     "holdout": Protocol(holds_out=True),
     "paper": Protocol(holds_out=False),
+    "source": Protocol(holds_out=True, chooses_on_shifted=False),
 }

@@ -32,6 +32,7 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "frame": pa.list_(_NUMBER),
         "shift": pa.list_(_NUMBER),
         "cluster": _WHOLE,
+        "corruption": _TEXT,
     },
     "suggestions": {"trial_id": _WHOLE, "scope": _TEXT, "policy": _TEXT},
     "trials": {

@@ -39,8 +39,9 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 class Lookalikes:
     """Compares the images of a store. Pixels are read only if two sketches (thumbnails) are close."""
 
-    def __init__(self, store: ImageStore, labels: np.ndarray) -> None:
-        self._sketches, self._labels = store.sketches(), labels
+    def __init__(self, store: ImageStore, labels: np.ndarray, shown: np.ndarray) -> None:
+        """`shown` gives, for each row, the row of the store whose picture stands for it."""
+        self._sketches, self._labels, self._shown = store.sketches()[shown], labels, shown
         self._pixels = cache(store.pixels)
         self._views = lru_cache(2048)(self._read_views)
 
@@ -99,10 +100,13 @@ class Lookalikes:
         The first is of the downscaled image, whose shapes survive resizing. The second samples the
         full-size image, which keeps the sensor noise.
         """
-        return np.stack([_tiles(self._resized(row, _GRID * _TILE)), _tiles(self._pixels()[row])])
+        return np.stack([_tiles(self._resized(row, _GRID * _TILE)), _tiles(self._picture(row))])
+
+    def _picture(self, row: int) -> np.ndarray:
+        return self._pixels()[self._shown[row]]
 
     def _resized(self, row: int, side: int) -> np.ndarray:
-        image = Image.fromarray(self._pixels()[row])
+        image = Image.fromarray(self._picture(row))
         return np.asarray(image.resize((min(side, image.width),) * 2, Image.Resampling.BILINEAR))
 
 

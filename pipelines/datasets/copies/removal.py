@@ -6,21 +6,32 @@ import numpy as np
 
 from pipelines.datasets.copies.lookalikes import Lookalikes
 from pipelines.datasets.manifest import Dataset, Split, lost_classes
+from pipelines.datasets.subsets import merged
 from pipelines.images.store import ImageStore
 from pipelines.settings import Protocol
 
 
 def without_copies(
-    dataset: Dataset, store: ImageStore, protocol: Protocol, *, drop_doubtful: bool = False
+    dataset: Dataset,
+    store: ImageStore,
+    protocol: Protocol,
+    *,
+    drop_doubtful: bool = False,
+    trains_on_val: bool = False,
 ) -> Dataset:
     """Drops the shifted images that are clearly copies, and reports those that might be.
 
     Between val and test, only identical files count as copies, because video frames may look alike.
+    But if the sweep `trains_on_val`, test is held to the same rule against val as against train.
     The papers' protocol scores the whole shifted set, so under it copies are reported but kept.
     `drop_doubtful` treats every look-alike as a copy, which reproduces the splits of a sweep
     recorded by version 0.1.0.
     """
-    digests, lookalikes = store.digests(), Lookalikes(store, dataset.collection.labels)
+    collection = dataset.collection
+    # A corruption would hide that an image is a copy, so its original is compared in its place.
+    is_corrupted = collection.manifest["corruption"].is_valid().to_numpy()
+    shown = np.where(is_corrupted, collection.originals, np.arange(len(is_corrupted)))
+    digests, lookalikes = store.digests(), Lookalikes(store, collection.labels, shown)
     splits, dropped, doubtful = {}, dict[int, int](), dict[int, int]()
     for name, split in dataset.splits.items():
         trained = np.concatenate([split.train, split.in_domain])
@@ -28,7 +39,12 @@ def without_copies(
         copies = _exact_copies(shifted, trained, digests)
         alike = lookalikes.find(shifted[~np.isin(shifted, list(copies))], trained)
         copies |= alike if drop_doubtful else lookalikes.confirm(alike, trained)
-        copies = _exact_copies(split.test, split.val, digests) | copies
+        val = merged(dataset).val if dataset.one_model else split.val
+        copies = _exact_copies(split.test, val, digests) | copies
+        if trains_on_val and dataset.val_is_shifted:
+            like_val = lookalikes.find(split.test[~np.isin(split.test, list(copies))], val)
+            copies |= lookalikes.confirm(like_val, np.concatenate([trained, val]))
+            alike = like_val | alike
         dropped |= copies
         doubtful |= alike
         duplicates = np.array(

@@ -1,5 +1,7 @@
 """Photos in class folders: ``<class>/<photo>``, or ``<class>/<group>/<photo>``."""
 
+from collections import Counter
+from dataclasses import replace
 from itertools import permutations
 from typing import Literal
 
@@ -11,42 +13,86 @@ from pipelines.datasets.listing import as_name, images_under
 from pipelines.datasets.manifest import Collection, manifest_of
 from pipelines.datasets.reader import Reader, folder_at
 from pipelines.errors import InputError, listing
-from pipelines.fields import PathSetting
+from pipelines.fields import PathSetting, PathsSetting
 from pipelines.storage import Location
 
 
 class Folders(Reader):
     kind: Literal["folders"]
-    train: PathSetting
-    shifted: PathSetting | None = None  # without it, `folds` hold out groups of `train`
+    train: PathsSetting
+    # A list gives a split for each folder. Without any, `folds` hold out groups of `train`.
+    shifted: PathsSetting | None = None
     test: PathSetting | None = None  # if given, all of `shifted` is used as val
     folds: Folds = 5
 
     @property
     def default_title(self) -> str:
-        return Location(self.shifted or self.train).name
+        named = self.shifted if isinstance(self.shifted, str) else self.train
+        return "+".join(_distinct_names(_as_list(named)))
 
     def read(self, cache: Location) -> Collection:
-        if self.test and not self.shifted:
+        train, shifted = _as_list(self.train), _as_list(self.shifted)
+        if self.test and not shifted:
             raise InputError(
                 "`test` needs `shifted` too, which the search uses as its validation set. "
                 "If you have only one evaluation folder, give it as `shifted`."
             )
-        folders = [folder_at(folder) for folder in (self.train, self.shifted, self.test) if folder]
-        for one, other in permutations(folders, 2):
-            if one.holds(other):
-                raise InputError(
-                    f"{one} and {other} overlap, so the scores would come from images already "
-                    "seen. Give separate folders."
-                )
-        tables = [read_class_folders(folder) for folder in folders]
-        if not self.shifted:
-            return held_out(tables[0], self.folds)
-        parts = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-        splits = {self.title: (np.flatnonzero(parts == 0), np.flatnonzero(parts))}
-        return Collection(
-            pa.concat_tables(tables), splits, in_test=parts == 2 if self.test else None
+        if self.test and len(shifted) > 1:
+            raise InputError(
+                "`test` goes with one `shifted` folder. Remove it, and each shifted folder is "
+                "divided into val and test."
+            )
+        tables = _read_separate([*train, *shifted, *_as_list(self.test)])
+        manifest = pa.concat_tables(tables)
+        folder = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+        collection = (
+            self._with_splits(manifest, folder) if shifted else held_out(manifest, self.folds)
         )
+        if len(train) == 1:
+            return collection
+        domain = np.where(folder < len(train), folder, -1)
+        return replace(collection, domains=tuple(_distinct_names(train)), domain=domain)
+
+    def _with_splits(self, manifest: pa.Table, folder: np.ndarray) -> Collection:
+        """`folder` is each row's index among the folders of train, shifted and test."""
+        names = _distinct_names(self.shifted) if isinstance(self.shifted, list) else [self.title]
+        first = len(_as_list(self.train))
+        train, in_test = np.flatnonzero(folder < first), folder == first + len(names)
+        splits = {
+            name: (train, np.flatnonzero((folder == first + at) | in_test))
+            for at, name in enumerate(names)
+        }
+        return Collection(
+            manifest,
+            splits,
+            in_test=in_test if self.test else None,
+            one_model=isinstance(self.shifted, list),
+        )
+
+
+def _as_list(paths: str | list[str] | None) -> list[str]:
+    return [paths] if isinstance(paths, str) else paths or []
+
+
+def _distinct_names(paths: list[str]) -> list[str]:
+    """Each folder's name. Equal names get their parents' names in front, or else a number."""
+    folders = [Location(path) for path in paths]
+    counts = Counter(folder.name for folder in folders)
+    names = [f"{f.parent.name}-{f.name}" if counts[f.name] > 1 else f.name for f in folders]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{name}-{number}" for number, name in enumerate(names, 1)]
+
+
+def _read_separate(paths: list[str]) -> list[pa.Table]:
+    folders = [folder_at(path) for path in paths]
+    for one, other in permutations(folders, 2):
+        if one.holds(other):
+            raise InputError(
+                f"{one} and {other} overlap, so the scores would come from images already "
+                "seen. Give separate folders."
+            )
+    return [read_class_folders(folder) for folder in folders]
 
 
 def read_class_folders(folder: Location) -> pa.Table:
