@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipelines.datasets.manifest import Dataset
+from pipelines.datasets.sampling import random_keys
 from pipelines.images.corruptions import CORRUPTIONS
-from pipelines.keys import seed_of
 
 SUITE = "blur, noise, light, JPEG or position"
 
@@ -21,7 +21,7 @@ def corrupted(dataset: Dataset, parts: Sequence[str], splits: Sequence[str] = ()
     takes its corruption's name as one, so that accuracy by group is accuracy by corruption.
     """
     collection, names = dataset.collection, splits or list(dataset.splits)
-    keys = np.random.default_rng(seed_of("corruption")).permutation(len(collection.labels))
+    keys = random_keys(collection, "corruption")
     kind = np.full(len(keys), -1)
     for rows in (dataset.splits[name].part(part) for name in names for part in parts):
         new = rows[kind[rows] < 0]

@@ -24,9 +24,11 @@ def held_out(manifest: pa.Table, count: int) -> Collection:
 
     Without groups, each class's files are cut into consecutive blocks.
     """
-    grouped = manifest["group"].null_count < len(manifest)
-    names = pc.coalesce(manifest["group"], manifest["path"]).combine_chunks()
-    units, labels = names.dictionary_encode().indices.to_numpy(), Collection(manifest, {}).labels
+    grouped, labels = manifest["group"].null_count < len(manifest), Collection(manifest, {}).labels
+    names = pc.coalesce(manifest["group"], manifest["path"])
+    if grouped and _is_one_group_per_class(names, labels):
+        grouped, names = False, manifest["path"]
+    units = names.combine_chunks().dictionary_encode().indices.to_numpy()
     first_label = labels[np.unique(units, return_index=True)[1]]
     fold, assigned = np.full(len(first_label), -1), 0
     for label in np.unique(first_label):
@@ -59,3 +61,10 @@ def held_out(manifest: pa.Table, count: int) -> Collection:
             f"{kept:,} images are never held out, because their class would have none to train on"
         )
     return Collection(manifest, splits, notes=tuple(notes), stand_in=True)
+
+
+def _is_one_group_per_class(names: pa.ChunkedArray, labels: np.ndarray) -> bool:
+    """As in ``<class>/images/<photo>``, where the groups say no more than the classes do."""
+    groups = names.combine_chunks().dictionary_encode().indices.to_numpy()
+    pairs = np.unique(np.stack([groups, labels]), axis=1)
+    return pairs.shape[1] == groups.max() + 1 == labels.max() + 1

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipelines.datasets.manifest import Collection
-from pipelines.datasets.sampling import equal_shares, ranks_within
+from pipelines.datasets.sampling import equal_shares, random_keys, ranks_within
 from pipelines.keys import seed_of
 
 # This much of a part's allowance is shared equally by its classes, and the rest by their sizes.
@@ -21,8 +21,7 @@ def limited(collection: Collection, most: int) -> Collection:
     count = len(collection.manifest)
     if count <= most:
         return collection
-    random = np.random.default_rng(seed_of("limit"))
-    keys, (part, scored) = random.permutation(count), _parts(collection, random)
+    keys, (part, scored) = random_keys(collection, "limit"), _parts(collection)
     sides = [np.flatnonzero(~scored), np.flatnonzero(scored)]
     kept = np.zeros(count, bool)
     for side, allowed in zip(sides, equal_shares(np.array([*map(len, sides)]), most), strict=True):
@@ -35,8 +34,9 @@ def limited(collection: Collection, most: int) -> Collection:
     return _only(collection, kept)
 
 
-def _parts(collection: Collection, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _parts(collection: Collection) -> tuple[np.ndarray, np.ndarray]:
     """For each row: a code shared by the rows that have the same role, and whether it is scored."""
+    random = np.random.default_rng(seed_of("parts"))
     part, scored = np.zeros(len(collection.labels), int), np.zeros(len(collection.labels), bool)
     for _, shifted in collection.splits.values():
         part[shifted] ^= random.integers(2**62)

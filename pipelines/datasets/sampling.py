@@ -2,6 +2,16 @@
 
 import numpy as np
 
+from pipelines.datasets.manifest import Collection
+from pipelines.keys import seed_of
+
+
+def random_keys(collection: Collection, purpose: str) -> np.ndarray:
+    """A seeded number for each row to sort by. It does not depend on how many rows follow."""
+    return np.random.default_rng(seed_of(purpose)).random(len(collection.manifest))[
+        collection.originals
+    ]
+
 
 def ranks_within(cells: np.ndarray, *keys: np.ndarray) -> np.ndarray:
     """Each element's place in its cell, counted from 0, when the cell is sorted by `keys`."""

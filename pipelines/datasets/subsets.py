@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipelines.datasets.manifest import PARTS, Dataset, Split
-from pipelines.datasets.sampling import equal_shares, ranks_within
-from pipelines.keys import seed_of
+from pipelines.datasets.sampling import equal_shares, random_keys, ranks_within
 
 _TRAIN_PER_IN_DOMAIN = 5
 
@@ -19,7 +18,7 @@ def capped(dataset: Dataset, most: int | None) -> Dataset:
     """
     if most is None:
         return dataset
-    keys = np.random.default_rng(seed_of("capped")).permutation(len(dataset.collection.labels))
+    keys = random_keys(dataset.collection, "capped")
     val, test = (_allowances(dataset, part, most) for part in ("val", "test"))
     splits = {
         name: Split(

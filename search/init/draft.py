@@ -130,6 +130,8 @@ def _lines(
 
 def _shown(value: object, folder: Path) -> object:
     """Makes a nearby path relative, so that the sweep file can be moved together with its data."""
+    if isinstance(value, list):
+        return [_shown(each, folder) for each in value]
     if not isinstance(value, Location):
         return value
     if value.is_remote:

@@ -51,6 +51,8 @@ def layout_of(top: Location, wanted: str | None, train: str | None) -> Layout:
     images = {name: list(images_under(folder)) for name, folder in folders.items()}
     folders = {name: folder for name, folder in folders.items() if images[name]}
     loose = [str(file) for file in files if is_image(file.name)]
+    if [PART_NAMES.get(name.lower()) for name in folders] == ["train"]:
+        return layout_of(next(iter(folders.values())), wanted, train)
     if len(folders) < 2 and tables and not wanted:
         _manifest_among(tables, required=True, top=top)  # Raises with what is wrong.
     if len(folders) == 1 and not loose:  # An unpacked archive often has one top folder.
@@ -108,7 +110,7 @@ def _folders(
     inner = {name: {p[0] for p in own if len(p) > 1} for name, own in places.items()}
     parts = {PART_NAMES[name.lower()]: name for name in folders if name.lower() in PART_NAMES}
     if wanted != "groups" and not train and "train" in parts and len(parts) > 1:
-        return _parts(folders, parts)
+        return _parts(folders, parts, places)
     sizes = {name: len(own) for name, own in places.items()}
     if wanted == "domains" or (not wanted and (train or "train" in parts)):
         return _domains(folders, sizes, train or parts.get("train"), [])
@@ -131,12 +133,18 @@ def _folders(
     return Layout(found, [{"kind": "folders", "train": top}])
 
 
-def _parts(folders: dict[str, Location], parts: dict[str, str]) -> Layout:
+def _parts(
+    folders: dict[str, Location], parts: dict[str, str], places: dict[str, list[list[str]]]
+) -> Layout:
     scored = [parts[part] for part in ("shifted", "val", "test") if part in parts]
     if "shifted" in parts and "val" in parts:
         scored.remove(parts["val"])
-    used = [parts["train"], *scored]
-    entry = dict(zip(("train", "shifted", "test"), (folders[name] for name in used), strict=False))
+    train_depth, shifted_depth = _class_depths(places[parts["train"]], places[scored[0]])
+    used = [parts["train"], *(scored[:1] if shifted_depth else scored)]
+    entry: dict[str, Any] = {}
+    roles = {"train": train_depth, "shifted": shifted_depth, "test": 0}
+    for (role, depth), name in zip(roles.items(), used, strict=False):
+        entry[role] = _subfolders(folders[name], places[name]) if depth else folders[name]
     hints = [f"The folder {name} is not used." for name in folders if name not in used]
     if "shifted" not in parts:
         hints.append(
@@ -144,6 +152,30 @@ def _parts(folders: dict[str, Location], parts: dict[str, str]) -> Layout:
             "If those photos are like the training ones, the verdict says nothing about a shift."
         )
     return Layout(f"the folders {', '.join(used)}", [{"kind": "folders"} | entry], hints)
+
+
+def _class_depths(train: list[list[str]], shifted: list[list[str]]) -> tuple[int, int]:
+    """How many folders are above the classes on each side: 1 where it holds several sets.
+
+    A level counts as sets only if none of its names is a class, and most names below it are.
+    """
+
+    def names(places: list[list[str]], depth: int) -> set[str]:
+        is_deep_enough = not depth or all(len(place) > depth + 1 for place in places)
+        return {place[depth] for place in places} if is_deep_enough else set()
+
+    if not names(train, 0) & names(shifted, 0):
+        for depths in ((0, 1), (1, 0), (1, 1)):
+            trained, scored = names(train, depths[0]), names(shifted, depths[1])
+            if 2 * len(trained & scored) > len(scored):
+                return depths
+    return 0, 0
+
+
+def _subfolders(folder: Location, places: list[list[str]]) -> list[Location]:
+    """Those that hold images."""
+    names = {place[0] for place in places}
+    return [Location(entry.path) for entry in entries(folder) if as_name(entry.name) in names]
 
 
 def _domains(
@@ -163,5 +195,6 @@ def _domains(
             *hints,
         ]
     named = ", ".join(f"{name} ({counted(size, 'image')})" for name, size in sizes.items())
-    data = [{"kind": "folders", "train": folders[chosen], "shifted": folders[o]} for o in others]
+    shifted = [folders[name] for name in others] if others[1:] else folders[others[0]]
+    data = [{"kind": "folders", "train": folders[chosen], "shifted": shifted}]
     return Layout(f"domain/class folders: {named}", data, hints)
