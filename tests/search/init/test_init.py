@@ -94,9 +94,9 @@ def test_what_reads_both_ways_names_the_flag_that_settles_it(init, tmp_path, nam
     with pytest.raises(InputError, match=r"--layout domains.*--layout groups"):
         init(top)
     assert not (tmp_path / "sweep.yaml").exists()
-    (dataset,) = init(top, layout="groups")[0].datasets.values()
+    (dataset,) = init(top, layout="groups")[0].data.datasets.values()
     assert dataset.collection.classes == list(CLASSES)
-    dataset, _ = init(top, layout="domains")[0].datasets.values()
+    (dataset,) = init(top, layout="domains")[0].data.datasets.values()
     assert dataset.collection.classes == [str(name) for name in names]
 
 
