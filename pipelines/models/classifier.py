@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from pipelines.errors import InputError
+from pipelines.models.devices import frozen_autocast, frozen_precision
 from pipelines.settings.normalisation import IMAGENET
 
 IMAGENET_MEAN, IMAGENET_STD = IMAGENET.mean, IMAGENET.std
@@ -21,20 +22,28 @@ EMBEDDING = "embedding"
 class Layer:
     """A source of features: the output of `module` pooled over positions, or its input.
 
-    The features of the modules in `twins` are averaged with those of `module`.
+    `input` is flattened and `input_avg` is averaged over positions. `pre_logits` reads no module:
+    it is what a timm network computes for its classifier.
     """
 
     module: str
-    pooling: Literal["avg", "max", "flat", "input"] = "avg"
+    pooling: Literal["avg", "max", "flat", "input", "input_avg", "pre_logits"] = "avg"
     channels_last: bool = False
-    twins: tuple[str, ...] = ()
 
-    def pooled(self, values: Tensor) -> Tensor:
-        if self.pooling in ("flat", "input") or values.ndim == 2:
+    @property
+    def reads_input(self) -> bool:
+        return self.pooling in ("input", "input_avg")
+
+    def pooled(self, values: Tensor | Sequence[Tensor]) -> Tensor:
+        if not isinstance(values, Tensor):  # A stage with several branches.
+            parts = [self.pooled(part) for part in values if isinstance(part, Tensor)]
+            images = min(map(len, parts))  # A branch may have a row for each patch instead.
+            return torch.cat([part for part in parts if len(part) == images], 1)
+        if self.pooling in ("flat", "input", "pre_logits") or values.ndim == 2:
             return values.flatten(1).to(torch.float32, copy=True)
         tokens = self.channels_last or values.ndim == 3
         positions = (values.movedim(-1, 1) if tokens else values).flatten(2).float()
-        return positions.mean(2) if self.pooling == "avg" else positions.amax(2)
+        return positions.amax(2) if self.pooling == "max" else positions.mean(2)
 
 
 class Classifier(nn.Module):
@@ -42,7 +51,8 @@ class Classifier(nn.Module):
 
     `head` names the layers whose shape depends on the classes. `stages` lists the parameter names
     of each stage before the head; the stem belongs to the first stage. The first of `layers` is
-    probed by default. Unless they include `EMBEDDING`, that is the mean of the heads' inputs.
+    probed when no layer is named. Unless they include `EMBEDDING`, that is the head's input.
+    `head_reads_embedding` is false where other layers come between the two, or beside the head.
     """
 
     mean: Tensor
@@ -54,18 +64,23 @@ class Classifier(nn.Module):
         head: Sequence[str],
         stages: list[list[str]],
         layers: Mapping[str, Layer],
+        head_reads_embedding: bool = True,
     ) -> None:
         super().__init__()
         self.network, self.head, self.stages = network, tuple(head), stages
-        self.layers = dict(layers)
-        self.layers.setdefault(EMBEDDING, Layer(head[0], "input", twins=self.head[1:]))
+        self.layers, self.head_reads_embedding = dict(layers), head_reads_embedding
+        is_linear = isinstance(network.get_submodule(head[0]), nn.Linear)
+        self.layers.setdefault(EMBEDDING, Layer(head[0], "input_avg", channels_last=is_linear))
         published = getattr(network, "pretrained_cfg", {})
         for name, default in (("mean", IMAGENET_MEAN), ("std", IMAGENET_STD)):
             self.register_buffer(name, torch.tensor(published.get(name, default)).view(3, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.network(self._normalised(images))
+
+    def _normalised(self, images: Tensor) -> Tensor:
         images = images.contiguous(memory_format=torch.channels_last)
-        return self.network((images - self.mean).div_(self.std))
+        return (images - self.mean).div_(self.std)
 
     def placed(self, device: torch.device) -> Self:
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -79,23 +94,29 @@ class Classifier(nn.Module):
 
     def features(self, images: Tensor, names: Sequence[str]) -> dict[str, Tensor]:
         """Float32 ``(B, D)`` for each named layer, from one forward pass."""
-        found: dict[str, dict[nn.Module, Tensor]] = {name: {} for name in names}
+        found: dict[str, Tensor] = {}
 
-        def keep(name: str, module: nn.Module, inputs: Sequence[Tensor], output: Tensor) -> None:
+        def keep(name: str, _: nn.Module, inputs: Sequence[Tensor], output: Tensor) -> None:
             layer = self.layers[name]
-            found[name][module] = layer.pooled(inputs[0] if layer.pooling == "input" else output)
+            found[name] = layer.pooled(inputs[0] if layer.reads_input else output)
 
-        hooks = [
-            self.network.get_submodule(module).register_forward_hook(partial(keep, name))
-            for name in names
-            for module in (self.layers[name].module, *self.layers[name].twins)
-        ]
+        hooked = [name for name in names if self.layers[name].pooling != "pre_logits"]
+        modules = {name: self.network.get_submodule(self.layers[name].module) for name in hooked}
+        hooks = [module.register_forward_hook(partial(keep, n)) for n, module in modules.items()]
         try:
-            self(images)
+            if len(hooked) == len(names):
+                self(images)
+            else:
+                network: Any = self.network
+                unpooled = network.forward_features(self._normalised(images))
+                pre_logits = network.forward_head(unpooled, pre_logits=True)
+                found[EMBEDDING] = self.layers[EMBEDDING].pooled(pre_logits)
+                if any(name not in found for name in hooked):
+                    network.forward_head(unpooled)
         finally:
             for hook in hooks:
                 hook.remove()
-        return {name: _mean([*parts.values()]) for name, parts in found.items() if parts}
+        return found
 
     def set_head(self, weight: Tensor, bias: Tensor) -> bool:
         """Makes the network's scores a linear classifier of its embedding.
@@ -111,7 +132,7 @@ class Classifier(nn.Module):
             and head.bias is not None
             and head.weight.shape in (weight.shape, (*weight.shape, 1, 1))
         ]
-        if len(holders) < len(heads):
+        if not self.head_reads_embedding or len(holders) < len(heads):
             return False
         with torch.no_grad():
             for own_weight, own_bias in holders:
@@ -141,10 +162,6 @@ class Classifier(nn.Module):
         return self
 
 
-def _mean(parts: Sequence[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.stack(list(parts)).mean(0)
-
-
 class LinearProbe(nn.Module):
     """A frozen network with a linear SVM on one layer: from images to class scores."""
 
@@ -158,4 +175,41 @@ class LinearProbe(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         features = self.model.features(images, [self.layer])[self.layer]
         features = functional.normalize(features) if self.unit_length else features
+        return functional.linear(features, self.weight, self.bias)
+
+
+class Embedding(nn.Module):
+    """From images to a frozen network's float32 embeddings, in half precision where that is fast."""
+
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        self.model = model.eval()
+        for module in model.modules():
+            # On a CPU, two plain matrix products in bfloat16 beat the fused attention kernel.
+            if getattr(module, "fused_attn", False) and frozen_precision(model.mean.device):
+                module.fused_attn = not model.mean.is_cpu  # type: ignore[assignment]
+
+    def forward(self, images: Tensor) -> Tensor:
+        with frozen_autocast(images.device):
+            return self.model.features(images, [EMBEDDING])[EMBEDDING]
+
+    def for_speed(self) -> Self:
+        """Rounds the weights once, in place, where autocast would round them for every batch."""
+        if half := frozen_precision(self.model.mean.device):
+            for module in self.modules():
+                if type(module) in (nn.Linear, nn.Conv2d):
+                    module.to(half)
+        return self
+
+
+class HeadOnEmbedding(nn.Module):
+    """A network with a fitted head on its embedding: from images to class scores."""
+
+    def __init__(self, model: Classifier, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.embedding = Embedding(model)
+        self.weight, self.bias = nn.Buffer(weight), nn.Buffer(bias)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = functional.normalize(self.embedding(images))
         return functional.linear(features, self.weight, self.bias)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipelines.errors import InputError
 from pipelines.keys import key_of, sha256_of
@@ -12,6 +13,9 @@ from pipelines.settings import RunSettings
 from pipelines.settings.normalisation import Normalisation
 from pipelines.storage import Location
 from pipelines.storage.cache import build_once, local_path
+
+if TYPE_CHECKING:
+    from pipelines.models.classifier import Classifier
 
 ROBUST_REPOSITORY = "madrylab/robust-imagenet-models"
 
@@ -100,22 +104,35 @@ def _convert(
     from huggingface_hub import hf_hub_download
 
     from pipelines.models.weights import load_backbone, serialised
-    from pipelines.models.zoo import build_model, model_for
+    from pipelines.models.zoo import model_for
 
     file = local_path(given) if given else None
     if file is None and settings.source.kind == "robust":
         with _downloading(f"{ROBUST_REPOSITORY}/{_robust_name(settings)}"):
             file = Path(hf_hub_download(ROBUST_REPOSITORY, _robust_name(settings)))
     if file:
-        model = model_for(settings, 7)
+        model = model_for(settings, 7, blank=True)
         load_backbone(model, settings.model, file)
     else:
         with _downloading(name := _published_name(settings)):
-            model = build_model(settings.model, 2, settings.size, weights=name)
+            model = _published_model(settings, name)
     if normalisation:
         for buffer, values in ((model.mean, normalisation.mean), (model.std, normalisation.std)):
             buffer.copy_(buffer.new_tensor(values).view_as(buffer))
     target.write_bytes(serialised(model.backbone()))
+
+
+def _published_model(settings: RunSettings, name: str) -> "Classifier":
+    from pipelines.models.initialisation import ZeroInitialisation
+    from pipelines.models.zoo import build_model
+
+    with ZeroInitialisation():
+        model = build_model(settings.model, 2, settings.size, weights=name)
+    # timm accepts a file that lacks a layer near the head. Such a layer cannot learn from zeros.
+    matrices = (v for k, v in model.backbone().items() if k.endswith(".weight") and v.ndim > 1)
+    if all(matrix.count_nonzero() for matrix in matrices):
+        return model
+    return build_model(settings.model, 2, settings.size, weights=name)
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """The networks: `small`, torchvision's AlexNet, every timm model, and users' own."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,8 +10,10 @@ from torch import Tensor, nn
 from pipelines.errors import InputError, did_you_mean, listing
 from pipelines.factories import build_module, is_factory
 from pipelines.fields import Flat
-from pipelines.models.classifier import Classifier, Layer, LinearProbe
+from pipelines.models.classifier import EMBEDDING, Classifier, HeadOnEmbedding, Layer, LinearProbe
+from pipelines.models.initialisation import ZeroInitialisation
 from pipelines.settings import RunSettings
+from pipelines.settings.network import is_timm
 
 SMALL_WIDTHS = (16, 32, 64, 128)
 
@@ -27,8 +31,19 @@ def build_model(
     return _timm(name, classes, size, weights)
 
 
-def model_for(settings: RunSettings, classes: int) -> Classifier:
-    return build_model(settings.model, classes, settings.size, arguments=settings.model_args)
+def model_for(settings: RunSettings, classes: int, blank: bool = False) -> Classifier:
+    """With `blank`, a built-in network has zeros for random weights, which is quicker to build."""
+    with ZeroInitialisation() if blank and not is_factory(settings.model) else nullcontext():
+        return build_model(settings.model, classes, settings.size, arguments=settings.model_args)
+
+
+def layer_groups(model: Classifier) -> list[list[str]]:
+    """Parameter names from the stem to the head, by timm's blocks or else by the model's stages."""
+    if groups := _timm_groups(model.network, coarse=False):
+        return groups
+    staged = {name for stage in model.stages for name in stage}
+    rest = [name for name, _ in model.network.named_parameters() if name not in staged]
+    return [*model.stages, rest]
 
 
 def shapes_in(state: Mapping[str, object]) -> dict[str, tuple[int, ...] | None]:
@@ -55,6 +70,8 @@ def load_trained(settings: RunSettings, classes: int, state: Mapping[str, Tensor
         model.load_state_dict(state)
         return model.eval()
     model.load_state_dict(model.state_dict() | {key: state[key] for key in model.backbone()})
+    if settings.procedure.fits_head:
+        return HeadOnEmbedding(model, state["probe.weight"], state["probe.bias"]).eval()
     layer, unit_length = model.layer_named(settings.probe.layer), settings.probe.unit_length
     return LinearProbe(model, layer, unit_length, state["probe.weight"], state["probe.bias"]).eval()
 
@@ -87,7 +104,6 @@ def _alexnet(classes: int, weights: str | None) -> Classifier:
 
 def _timm(name: str, classes: int, size: int, weights: str | None) -> Classifier:
     import timm
-    from timm.models import group_parameters
 
     # Checked by exact name: timm would also fetch a configuration for "hf-hub:..." names.
     known = ["small", "alexnet", *timm.list_models()]
@@ -104,15 +120,58 @@ def _timm(name: str, classes: int, size: int, weights: str | None) -> Classifier
     network = timm.create_model(weights or name, bool(weights), num_classes=classes, **options)
     head = (published.classifier if published else None) or "head"
     heads = [head] if isinstance(head, str) else list(head)
-    groups = group_parameters(network, network.group_matcher(coarse=True))  # type: ignore[operator]
+    modules = dict(network.named_modules())
+    if not all(head in modules and list(modules[head].parameters()) for head in heads):
+        raise InputError(f"model: {name} is an encoder with no classifier. Choose another network.")
+    layers = _timm_layers(network) | {
+        "head_input": Layer(heads[0], "input"),
+        EMBEDDING: Layer("", "pre_logits"),
+    }
+    stages = _timm_stages(network, heads)
+    return Classifier(network, heads, stages, layers, _is_whole_classifier(network, heads))
+
+
+def _timm_groups(network: Any, coarse: bool) -> list[list[str]]:
+    """Parameter names by stage if `coarse`, or else by block. Empty if the network has no groups."""
+    if hasattr(network, "group_matcher"):
+        from timm.models import group_parameters
+
+        with suppress(AssertionError, NotImplementedError):
+            groups = group_parameters(network, network.group_matcher(coarse=coarse))
+            return [groups[number] for number in sorted(groups)]
+    return []
+
+
+def _timm_stages(network: nn.Module, heads: list[str]) -> list[list[str]]:
+    groups = (
+        _timm_groups(network, coarse=True)
+        or _timm_groups(network, coarse=False)
+        or _parameters_of(network, [name for name, _ in network.named_children()])
+    )
     outside = tuple(f"{name}." for name in heads)
-    stages = [[key for key in groups[g] if not key.startswith(outside)] for g in sorted(groups)]
+    stages = [[key for key in group if not key.startswith(outside)] for group in groups]
     stem, first, *later = [stage for stage in stages if stage] + [[]]
+    return [stem + first, *later[:-1]]
+
+
+def _timm_layers(network: nn.Module) -> dict[str, Layer]:
+    """The stages whose outputs timm offers as features."""
     modules, last = dict(network.named_modules()), getattr(network, "output_fmt", "") == "NHWC"
-    tapped = [info["module"] for info in getattr(network, "feature_info", [])]
-    own = {name: Layer(name, channels_last=last) for name in tapped if name in modules}
-    layers = (_with_pools(own) if own else {}) | {"head_input": Layer(heads[0], "input")}
-    return Classifier(network, heads, [stem + first, *later[:-1]], layers)
+    layers = {}
+    for name in (info["module"] for info in getattr(network, "feature_info", [])):
+        if isinstance(blocks := modules.get(name), nn.ModuleList):  # A list is never called itself.
+            layers[name] = Layer(f"{name}.{len(blocks) - 1}", channels_last=last)
+        elif name and name in modules:
+            layers[name] = Layer(name, channels_last=last)
+    return _with_pools(layers) if layers else {}
+
+
+def _is_whole_classifier(network: Any, heads: list[str]) -> bool:
+    """Whether `heads` hold all the parameters between the network's pre-logits and its scores."""
+    own = network.get_classifier()
+    parts = own if isinstance(own, tuple | list) else [own]
+    in_classifier = {id(p) for part in parts if part is not None for p in part.parameters()}
+    return in_classifier == {id(p) for h in heads for p in network.get_submodule(h).parameters()}
 
 
 def _parameters_of(network: nn.Module, modules: list[str]) -> list[list[str]]:
@@ -142,7 +201,8 @@ def _user_network(name: str, classes: int, arguments: Flat) -> Classifier:
         for key, child in network.named_children()
         if list(child.parameters()) and not f"{heads[-1]}.".startswith(f"{key}.")
     ]
-    taps = {"head_input": Layer(heads[-1], "input")} | {stage: Layer(stage) for stage in stages}
+    taps = {"head_input": Layer(heads[-1], "input")}
+    taps |= {stage: Layer(stage) for stage in stages if stage != EMBEDDING}
     return Classifier(network, heads[-1:], _parameters_of(network, stages), taps)
 
 
@@ -150,16 +210,38 @@ def check_model(settings: RunSettings) -> None:
     """Raises the errors that a run would hit. Built-in networks are checked on the meta device."""
     name, size = settings.model, settings.size
     with torch.device("cpu" if is_factory(name) else "meta"), torch.no_grad():
-        model = model_for(settings, 7).eval()
-        if not settings.procedure.trains_network:
-            model.layer_named(settings.probe.layer)
-        elif settings.source.kind != "none":
-            model.freeze(settings.train.freeze)
         try:
-            scores = model(torch.zeros(2, 3, size, size))
+            model = model_for(settings, 7).eval()
+        except (AssertionError, ZeroDivisionError, RuntimeError) as error:
+            if is_factory(name):
+                raise
+            raise _wrong_size(name, size, error) from None
+        layers = [EMBEDDING] if settings.procedure.fits_head else []
+        if settings.procedure.trains_network:
+            model.freeze(settings.train.freeze if settings.source.kind != "none" else 0)
+        elif not layers:
+            layers = [model.layer_named(settings.probe.layer)]
+        images = torch.zeros(2, 3, size, size)
+        try:
+            scores = model(images)
+            features = model.features(images, layers) if layers else {}
         except NotImplementedError:
             return  # A layer cannot run on the meta device; the first run will check it.
         except (RuntimeError, AssertionError) as error:
-            raise InputError(f"{name} cannot take an image_size of {size}: {error}") from None
+            raise _wrong_size(name, size, error) from None
     if getattr(scores, "shape", None) != (2, 7):
         raise InputError(f"{name} should return scores of shape (batch, classes).")
+    for layer in layers:
+        if layer not in features or len(features[layer]) != 2:
+            advice = "" if layer == EMBEDDING else f" Set probe.layer to {EMBEDDING}."
+            raise InputError(f"{name} gives no features for each image at {layer}.{advice}")
+
+
+def _wrong_size(name: str, size: int, error: Exception) -> InputError:
+    message = f"{name} cannot take an image_size of {size}" + (f": {error}" if str(error) else ".")
+    if is_timm(name):
+        import timm
+
+        if published := timm.get_pretrained_cfg(name):
+            message += f"\nIt was designed for an image_size of {published.input_size[-1]}."
+    return InputError(message)

@@ -54,9 +54,8 @@ class Extractor:
                     for layer, values in batch.items():
                         files[layer].write(values.cpu().numpy().tobytes())
 
-        key = key_of(
-            self.key, self.job.store.folder.name, type(view).__name__, self.images.device.type
-        )
+        store, device = self.job.store.folder.name, self.images.device.type
+        key = key_of(self.key, store, type(view).__name__, device, layers)
         size = 4 * len(rows) * sum(self.widths().values())
         folder = cached_on_node(f"features-{key}", write, size, self.resources.node_cache_bytes)
         return np.memmap(folder / self.layer, np.float32, "r").reshape(len(rows), -1)

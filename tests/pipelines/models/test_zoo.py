@@ -55,6 +55,7 @@ def test_alexnets_layers_are_torchvisions_activations():
         "pool5": pool5,
         "fc6": network.classifier[:3](pool5),
         "fc7": network.classifier[:6](pool5),
+        "embedding": network.classifier[:6](pool5),
     }
     torch.testing.assert_close(found, expected)
 
