@@ -21,6 +21,10 @@ _TRAIN: Flat = {
     "patience": 4,
     "divisor": 3.0,
     "drops": 6,
+    "optimizer": "sgd",
+    "warmup": 0.0,
+    "layer_decay": 1.0,
+    "label_smoothing": 0.0,
 }
 FROZEN_DEFAULTS: Flat = {
     "model": "small",
@@ -29,8 +33,9 @@ FROZEN_DEFAULTS: Flat = {
     "resize": "squash",
     "margin": None,
     "method": "finetune",
-    "most_images": None,
+    "max_images": None,
     "probe.layer": None,
+    "probe.default_layer": "last_stage",
     "probe.copies": 1,
     "probe.unit_length": True,
     "probe.c": 1.0,

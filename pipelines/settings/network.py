@@ -9,7 +9,7 @@ from pipelines.fields import Flat, Rules
 
 class NetworkRules(Rules):
     names = (
-        *("model", "model_args.", "method", "most_images"),
+        *("model", "model_args.", "method", "max_images"),
         *("image_size", "store_size", "resize", "margin"),
     )
     switches = ("model", "method")
@@ -25,10 +25,46 @@ class NetworkRules(Rules):
         model = flat["model"]
         if flat["store_size"] < flat["image_size"]:
             return f"store_size ({flat['store_size']}) is below image_size ({flat['image_size']})"
-        if "." in model and not is_factory(model):
-            network = model.removeprefix("timm/").partition(".")[0]
-            return (
-                f"{model} includes a weights tag: write model: {network} "
-                f"and source: {{kind: published, weights: {model}}}"
-            )
-        return None
+        return _source_conflict(flat) if names_weights(model) else None
+
+
+def is_timm(model: str) -> bool:
+    return model not in ("small", "alexnet") and not is_factory(model)
+
+
+def names_weights(model: str) -> bool:
+    """Whether `model` names published weights, such as `resnet18.tv_in1k`, and not just a network."""
+    return ("." in model or model.startswith("timm/")) and not is_factory(model)
+
+
+def with_weights_as_source(flat: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Rewrites a `model` that names weights as its network, with those weights as the source.
+
+    Settings whose source contradicts the model are unchanged, for `conflict` to report.
+    """
+    if not names_weights(flat["model"]) or _source_conflict(flat):
+        return flat
+    name = flat["model"].removeprefix("timm/")
+    network, _, tag = name.partition(".")
+    kind = "pretrain" if flat["source.kind"] == "pretrain" else "published"
+    weights = flat["source.weights"] or (name if tag or kind == "pretrain" else None)
+    return {**flat, "model": network, "source.kind": kind, "source.weights": weights}
+
+
+def weights_conflict(model: str, key: str, value: object) -> str:
+    network = model.removeprefix("timm/").partition(".")[0]
+    return (
+        f"model {model} names published weights, but {key} is {value}: "
+        f"remove {key}, or write model: {network}"
+    )
+
+
+def _source_conflict(flat: Mapping[str, Any]) -> str | None:
+    model, weights = flat["model"], flat["source.weights"]
+    if flat["source.kind"] in ("file", "robust"):
+        return weights_conflict(model, "source.kind", flat["source.kind"])
+    if flat["source.path"]:
+        return weights_conflict(model, "source.path", flat["source.path"])
+    if weights and weights.removeprefix("timm/") != model.removeprefix("timm/"):
+        return weights_conflict(model, "source.weights", weights)
+    return None

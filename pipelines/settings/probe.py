@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from pipelines.fields import Flat, Rules, Settings
 from pipelines.settings.methods import reads
+from pipelines.settings.network import is_timm
 
 
 def _not_one(value: int) -> int:
@@ -18,6 +19,8 @@ def _not_one(value: int) -> int:
 
 class ProbeSettings(Settings):
     layer: str | None = None
+    # What a timm network is probed at when `layer` is null.
+    default_layer: Literal["embedding", "last_stage"] = "embedding"
     copies: int = Field(1, ge=0, le=100)
     unit_length: bool = True
     c: float = Field(1.0, gt=0)
@@ -38,10 +41,12 @@ class ProbeRules(Rules):
 
     def has_effect(self, key: str, flat: Mapping[str, Any]) -> bool:
         unused = ("probe.c",) if flat["probe.folds"] else ("probe.c_min", "probe.c_max")
-        return reads("probe", flat) and key not in unused
+        # `default_layer` acts only through `layer`, which is what a run's id and record hold.
+        return reads("probe", flat) and key not in (*unused, "probe.default_layer")
 
     def defaults(self, flat: Mapping[str, Any]) -> Flat:
-        return {"probe.folds": 0}
+        at_embedding = flat["probe.default_layer"] == "embedding" and is_timm(flat["model"])
+        return {"probe.folds": 0, "probe.layer": "embedding" if at_embedding else None}
 
     def conflict(self, flat: Mapping[str, Any]) -> str | None:
         low, high = flat["probe.c_min"], flat["probe.c_max"]

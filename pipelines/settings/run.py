@@ -16,7 +16,7 @@ from pipelines.fields import Arguments, Flat, Rules, Settings, Value, flatten, n
 from pipelines.settings.frozen_defaults import FROZEN_DEFAULTS
 from pipelines.settings.head import HeadRules, HeadSettings
 from pipelines.settings.methods import METHODS, Method, MethodName
-from pipelines.settings.network import NetworkRules
+from pipelines.settings.network import NetworkRules, with_weights_as_source
 from pipelines.settings.probe import ProbeRules, ProbeSettings
 from pipelines.settings.source import SOURCE_LOCATIONS, Margin, SourceRules, SourceSettings
 from pipelines.settings.train import TrainRules, TrainSettings
@@ -42,7 +42,7 @@ class RunSettings(Settings):
     resize: Resize = "squash"
     margin: Margin | None = None
     method: MethodName = "finetune"
-    most_images: Annotated[int, Field(ge=2)] | None = None  # of each part of a split
+    max_images: Annotated[int, Field(ge=2)] | None = None  # of each part of a split
     source: Annotated[SourceSettings, SourceRules()] = SourceSettings()
     train: Annotated[TrainSettings, TrainRules()] = TrainSettings()
     probe: Annotated[ProbeSettings, ProbeRules()] = ProbeSettings()
@@ -60,7 +60,7 @@ class RunSettings(Settings):
     @classmethod
     def from_flat(cls, flat: Mapping[str, Value]) -> Self:
         """Settings with every default that depends on another setting filled in."""
-        values = dict(flat)
+        values = dict(with_weights_as_source(flat))
         for rules in RULES:
             values |= {k: value for k, value in rules.defaults(values).items() if values[k] is None}
         return cls.model_validate(nest(values))
@@ -124,8 +124,8 @@ class RunSettings(Settings):
         effective = {key: value for key, value in flat.items() if has_effect(key, flat)}
         if self.source.normalisation is None:  # The weights' file decides.
             effective.pop("source.normalisation", None)
-        if self.most_images is None:
-            del effective["most_images"]
+        if self.max_images is None:
+            del effective["max_images"]
         return effective
 
     def conflict(self) -> str | None:
@@ -160,6 +160,7 @@ def augmentation_of(key: str) -> Kind | None:
 
 def has_effect(key: str, flat: Mapping[str, Value]) -> bool:
     """Whether `key` changes a run whose `SWITCHES` are those of `flat`."""
+    flat = with_weights_as_source(flat)
     if kind := augmentation_of(key):
         return METHODS[str(flat["method"])].augments(flat) and kind.has_effect(key, flat)
     return _rules_of(key).has_effect(key, flat)

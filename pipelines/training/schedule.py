@@ -23,11 +23,14 @@ class Plateau:
 
 def rate_at(train: TrainSettings, epoch: float, plateau: Plateau) -> float:
     assert train.lr, "settings built without from_flat"
+    warmup = (train.warmup or 0) * train.epochs
+    peak = train.lr * epoch / warmup if epoch < warmup else train.lr
+    progress = max(epoch - warmup, 0) / (train.epochs - warmup)
     if train.schedule == "plateau":
-        return train.lr / train.divisor**plateau.drops
+        return peak / train.divisor**plateau.drops
     if train.schedule == "cosine":
-        return train.lr * (1 + math.cos(math.pi * epoch / train.epochs)) / 2
-    return train.lr * (1 - epoch / train.epochs)
+        return peak * (1 + math.cos(math.pi * progress)) / 2
+    return peak * (1 - progress)
 
 
 def has_ended(train: TrainSettings, epoch: int, plateau: Plateau) -> bool:

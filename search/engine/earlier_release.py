@@ -43,6 +43,15 @@ def recorded_code_keys(launches: list[Launch]) -> dict[str, str] | None:
     }
 
 
+def with_recorded_probe_layer(sweep: Sweep, launches: list[Launch]) -> Sweep:
+    """A sweep begun before `probe.default_layer` existed goes on probing the last stage."""
+    if not launches or "default_layer" in launches[0].settings["probe"]:
+        return sweep
+    content = sweep.model_dump(mode="json")
+    content["probe"]["default_layer"] = "last_stage"
+    return Sweep.model_validate(content)
+
+
 def with_recorded_names(sweep: Sweep, launches: list[Launch]) -> Sweep:
     """Renames each lambda or partial to the name, with 0.1.0's hash, recorded for the same setting."""
     content = sweep.model_dump(mode="json")

@@ -25,7 +25,7 @@ from search.sweep.space import type_of
 
 # These may change between launches. They decide which runs happen, where, or what they are compared
 # with, but not a run's result.
-MAY_CHANGE = ("resources", "cache", "published", "policies")
+MAY_CHANGE = ("resources", "cache", "published", "policies", "minutes")
 FIXED_IN_SEARCH = ("metric", "combine", "scope", "seed")
 PACKAGES = (
     "augtune",
@@ -44,7 +44,10 @@ def refuse_changed_settings(record: Record, sweep: Sweep) -> None:
     if not (launches := record.launches()):
         return
     sweep = earlier_release.with_recorded_names(sweep, launches)
-    before, now = _comparable(launches[0].sweep), _comparable(sweep)
+    before, now = (
+        _comparable(earlier_release.with_recorded_probe_layer(one, launches))
+        for one in (launches[0].sweep, sweep)
+    )
     changes = [
         f"{key} was {_shown(before, key)} and is now {_shown(now, key)}"
         for key in dict.fromkeys([*before, *now])
@@ -61,6 +64,7 @@ def inputs_for(record: Record, sweep: Sweep, cache: Location | None = None) -> I
     """The sweep's inputs, under the names and keys that `record` already has for them."""
     launches = record.launches()
     sweep = earlier_release.with_recorded_names(sweep, launches)
+    sweep = earlier_release.with_recorded_probe_layer(sweep, launches)
     return Inputs(sweep, cache, earlier_release.recorded_code_keys(launches))
 
 
@@ -77,6 +81,7 @@ def begin_launch(record: Record, sweep: Sweep, inputs: Inputs) -> None:
                     "would not be comparable. Restore the files, or choose another --out."
                 )
     if launches:
+        record.add_missing_tables()
         record.discard_incomplete()
     else:
         record.create({key: type_of(key, dimension) for key, dimension in sweep.space.items()})
@@ -97,6 +102,7 @@ def _comparable(sweep: Sweep) -> dict[str, Any]:
         | {"overrides": {}, "name": reader.title}
         for at, reader in enumerate(sweep.data)
     }
+    content["starts"] = "a list or auto" if sweep.starts else None
     flat = flatten(content)
     for key in SOURCE_LOCATIONS:
         flat[key] = bool(flat[key])

@@ -8,7 +8,7 @@ data:
 model: resnet18
 image_size: 224
 train: {epochs: 50, batch_size: 64}
-probe: {copies: 1}
+probe: {copies: 1, default_layer: last_stage}
 source:
   kind: pretrain
   train: {epochs: 30, batch_size: 128, balanced: false, crop: true}

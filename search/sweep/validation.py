@@ -11,17 +11,19 @@ from pydantic import ValidationError
 
 from pipelines.datasets import AnyReader
 from pipelines.errors import InputError, did_you_mean, listing
-from pipelines.fields import ARGUMENT_SECTIONS, Flat, flatten, leaves, nest
-from pipelines.settings import RunSettings, is_built, turned_on_by
+from pipelines.fields import ARGUMENT_SECTIONS, Flat, flatten, leaves, nest, on_split, splits_named
+from pipelines.settings import METHODS, RunSettings, is_built, turned_on_by
+from pipelines.settings.network import names_weights, weights_conflict
 from search.sweep.baselines import BASELINES
-from search.sweep.settings import ALL_POLICIES, Sweep
+from search.sweep.settings import ALL_POLICIES, DEFAULT_MINUTES, Sweep
 from search.sweep.space import Range, dimension_of, values_of
+from search.sweep.starts import MAX_STARTS, is_start_key, names_network
 
 READERS = {
     get_args(reader.model_fields["kind"].annotation)[0]: reader
     for reader in get_args(get_args(AnyReader)[0])
 }
-OVERRIDABLE = ("method", "train", "probe", "prime", "zoom", "margin", "resize")
+OVERRIDABLE = ("method", "train", "probe", "head", "prime", "zoom", "margin", "resize")
 MAX_VARIANTS = 10_000
 
 
@@ -65,6 +67,8 @@ class _Checker:
                     for at, entry in enumerate(value)
                     for variant in _translations(entry)
                 ]
+            elif key == "starts" and value is not None:
+                plain[key] = self._starts(value)
             elif key == "published" and isinstance(value, list):
                 plain[key] = [self._published(entry) for entry in value]
             elif key in ("space", "policies", *ARGUMENT_SECTIONS) or any(
@@ -79,13 +83,18 @@ class _Checker:
         }
         mentioned = [*plain, *space]
         kinds = ["source.kind" in keys for keys in (mentioned, *policies.values())]
+        kinds.append(names_weights(str(plain.get("model"))))
         if any(key.startswith("source.") for key in mentioned) and not any(kinds):
             self.faults.append(
                 "source.kind is missing, so runs would start from random weights. "
                 "Set it to published, file, robust, pretrain or none."
             )
         empty = [f"{key}." for key, value in draft.items() if value == {}]
-        return nest(turned_on_by([*mentioned, *empty]) | plain) | {
+        if plain.get("starts"):
+            plain = {"method": "lp_ft", "minutes": DEFAULT_MINUTES} | plain
+        method = METHODS.get(str(plain.get("method")))
+        implied = {**(method.recipe if method else {}), **turned_on_by([*mentioned, *empty])}
+        return nest(implied | plain) | {
             "space": space,
             "policies": policies,
         }
@@ -120,6 +129,27 @@ class _Checker:
             else:
                 policy[key] = self._setting(f"{where}.", key, value)
         return policy | {k: value for k, value in turned_on_by(policy).items() if k not in policy}
+
+    def _starts(self, given: object) -> object:
+        if given == "auto":
+            return "auto"
+        entries = given if isinstance(given, list | tuple) else [given]
+        if not 0 < len(entries) <= MAX_STARTS:
+            self.faults.append(f"starts should be auto, or list 1 to {MAX_STARTS} networks.")
+            return None
+        return [self._start(f"starts.{at}", entry) for at, entry in enumerate(entries)]
+
+    def _start(self, where: str, entry: object) -> Flat:
+        given = flatten(entry) if isinstance(entry, Mapping) else {"model": entry}
+        start = {k: self._setting(f"{where}.", k, v) for k, v in given.items() if v is not None}
+        if "model" not in start:
+            self.faults.append(f"{where} needs a model, such as resnet18.tv_in1k.")
+        for key in start:
+            if key in leaves(RunSettings) and not is_start_key(key):
+                self.faults.append(f"{where}.{key} cannot differ between starts. Set it above.")
+        if "source.kind" not in start and start.keys() & {"source.path", "source.epsilon"}:
+            self.faults.append(f"{where}.source.kind is missing. Set it to file or robust.")
+        return start
 
     def _published(self, entry: object) -> object:
         if not isinstance(entry, dict) or not isinstance(entry.get("where"), Mapping):
@@ -176,8 +206,10 @@ def _conflicts(sweep: Sweep) -> Iterator[str]:
         if name not in sweep.known_baselines:
             hint = did_you_mean(name, sweep.known_baselines)
             yield f"search.baselines: {name} is not among {', '.join(sweep.known_baselines)}.{hint}"
+    yield from _race_conflicts(sweep)
     if not sweep.searches and not sweep.baselines:
         yield "there is nothing to run: give a space, or name a policy in search.baselines."
+    yield from _weights_without_a_source(sweep)
     ranges = [key for key, dimension in sweep.space.items() if isinstance(dimension, Range)]
     sourced = any(base["source.kind"] != "none" for _, base in sweep.bases)
     if built := [k for k in ranges if is_built(k) or (sourced and k.startswith("model_args."))]:
@@ -198,6 +230,44 @@ def _conflicts(sweep: Sweep) -> Iterator[str]:
                 else conflict
             )
             return
+
+
+def _weights_without_a_source(sweep: Sweep) -> Iterator[str]:
+    """A run's settings cannot tell a written `source.kind: none` from the default, but a sweep can."""
+    written = [sweep.source.kind] if "kind" in sweep.source.model_fields_set else []
+    models = values_of(sweep.space.get("model", [sweep.model])) or ()
+    cases = [(models, values_of(sweep.space.get("source.kind", written)) or ())]
+    for policy in sweep.policies.values():
+        for split in (None, *splits_named(policy)):
+            own = on_split(policy, split)
+            cases.append(([own["model"]] if "model" in own else models, [own.get("source.kind")]))
+    for own_models, own_kinds in cases:
+        for model in map(str, own_models):
+            if "none" in own_kinds and names_weights(model):
+                yield weights_conflict(model, "source.kind", "none")
+
+
+def _race_conflicts(sweep: Sweep) -> Iterator[str]:
+    varied = {f"space.{key}": key for key in sweep.space}
+    varied |= {f"policies.{name}.{k}": k for name, own in sweep.policies.items() for k in own}
+    for where, key in varied.items():
+        if key == "max_images":
+            yield f"{where}: all policies are scored on the same images, so give it one value."
+        elif sweep.starts and (is_built(key) or is_start_key(key)):
+            yield f"{where}: with starts, the race chooses the network. List it under starts."
+        elif sweep.starts and where == "space.method":
+            yield f"{where}: with starts, the frozen network competes with the one in `method`."
+    if not sweep.starts:
+        return
+    if sweep.starts != "auto" and names_network(sweep.fixed):
+        yield "model and starts both name networks. Move model and source into the list of starts."
+    if sweep.search.scope == "per_split":
+        yield "starts chooses one network for all splits, so search.scope must be shared."
+    for start in sweep.checked_starts:
+        if start["source.kind"] == "pretrain":
+            yield "starts cannot be pre-trained here. Remove starts, or give the weights as a file."
+        elif (start["model"], start["source.kind"]) == ("small", "published"):
+            yield "starts need pre-trained weights, and small has none. Use a timm name."
 
 
 def _conflict_in(sweep: Sweep, policy: Flat) -> str | None:
