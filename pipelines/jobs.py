@@ -25,6 +25,8 @@ class Job:
     # The user's own factories, pickled, and a key that changes with the network's code.
     code: bytes | None = field(default=None, kw_only=True, repr=False)
     code_key: str | None = field(default=None, kw_only=True)
+    # For a method that fits a head: where the starting network's embeddings are cached.
+    features: Location | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,36 @@ class Training(Job):
     best_epoch: bool
     weights: Location | None
     scores_test: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Extraction(Training):
+    """Caches the embeddings of `rows`, in their order, for about `seconds`. It has no runs.
+
+    A run computes whatever it finds missing, so this only spreads that work over the workers.
+    """
+
+    rows: np.ndarray = field(repr=False, compare=False)
+    seconds: float
+    timed: bool = False  # whether to measure the speed even if all the rows are cached
+
+
+@dataclass(frozen=True)
+class Extracted:
+    done: int  # how many of the job's rows, counted from the first, are now cached
+    seconds_per_image: float | None  # None if all were cached already
+
+
+@dataclass(frozen=True)
+class HeadFit:
+    """The settings with which a head was fitted, whether they were given or chosen."""
+
+    kind: str
+    penalty: float
+    shifted_weight: float
+    centre: bool
+    train_images: int
+    shifted_images: int
 
 
 @dataclass(frozen=True)
@@ -83,6 +115,8 @@ class Outcome:
     predictions: dict[str, np.ndarray] = field(default_factory=dict)
     error: str | None = None
     svm: SvmFit | None = None
+    head: HeadFit | None = None
+    extracted: Extracted | None = None
 
 
 @dataclass(frozen=True)

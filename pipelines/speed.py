@@ -8,10 +8,12 @@ from pkgutil import resolve_name
 import numpy as np
 import torch
 
+from pipelines.augment.basic import Resize
 from pipelines.datasets import Dataset, Split
+from pipelines.frozen.embedding import embeddings
 from pipelines.images.batches import images_of
 from pipelines.jobs import Job, Pace, Pretraining
-from pipelines.models.classifier import Classifier
+from pipelines.models.classifier import Classifier, Embedding
 from pipelines.models.devices import device_for
 from pipelines.models.weights import starting_model
 from pipelines.probe.features import BATCH, Extractor
@@ -83,6 +85,20 @@ def time_probe(job: Job, dataset: Dataset, split: Split, resources: Resources) -
         weight_bytes=_bytes_of(extractor.model),
         feature_bytes=4 * sum(extractor.widths().values()),
     )
+
+
+def time_frozen(job: Job, dataset: Dataset, split: Split, resources: Resources) -> Pace:
+    """Fitting the head is left out: it takes a small part of the time that embedding does."""
+    device, size = device_for(resources), job.settings.size
+    model = starting_model(job, len(dataset.collection.classes), resources).placed(device)
+    weight_bytes, network = _bytes_of(model), Embedding(model).for_speed()
+    images = images_of(job.store, device, resources)
+
+    def embed(rows: np.ndarray) -> list[np.ndarray]:
+        return list(embeddings(network, Resize(size), images, rows, size))
+
+    evaluation = _seconds_per_image(embed, split.train, 8 if device.type == "cpu" else BATCH)
+    return Pace(0, 0, evaluation, weight_bytes, embed(split.train[:1])[0].nbytes)
 
 
 def _seconds_per_image(work: Callable[[np.ndarray], object], rows: np.ndarray, batch: int) -> float:

@@ -9,12 +9,13 @@ from rich.live import Live
 from rich.text import Text
 
 from pipelines.fields import Flat
-from pipelines.jobs import Job, Pretraining, Training
+from pipelines.jobs import Extraction, Job, Pretraining, Training
 from search.display import counted, percent, policy_text, printable, table_of
 from search.engine.planner import Plan
 from search.engine.progress import Progress
 from search.engine.recording import Result
 from search.record import SHARED, Row
+from search.sweep.starts import searched_part
 
 SHOWN_TRIALS, SHOWN_JOBS = 5, 8
 # Without a terminal, a long job prints a progress line at least this often.
@@ -64,7 +65,8 @@ class ConsoleProgress(Progress):
         self.slots = slots
 
     def retrying(self, job: Job, why: str) -> None:
-        self.say(f"{self.jobs[job.id][0]}: {why}")
+        name = self.jobs[job.id][0] if job.id in self.jobs else f"embedding {job.dataset}"
+        self.say(f"{name}: {why}")
 
     def begin_search(self, total: int | None, earlier: Iterable[tuple[Row, Flat]]) -> None:
         self._begin("Trials", total)
@@ -79,19 +81,22 @@ class ConsoleProgress(Progress):
             self.say(f"Verdict: {counted(jobs, 'run')} of {who}, on fresh seeds")
 
     def running(self, job: Job, plan: Plan, result: Result) -> None:
+        if isinstance(job, Extraction):
+            return  # Its progress is counted in images.
         if isinstance(job, Training):
             owner = plan.stage if plan.trial_id is None else f"trial {plan.trial_id}"
             name = f"{owner} on {next(iter(job.runs)) if len(job.runs) == 1 else job.dataset}"
         else:
             assert isinstance(job, Pretraining)
             name = f"source model, epsilon {job.epsilon:g}"
-        epoch = f"{len(result.epochs)}/{job.settings.train.epochs}"
+        trains = job.settings.procedure.trains_network
+        epoch = f"{len(result.epochs)}/{job.settings.train.epochs}" if trains else "-"
         self.jobs[job.id] = [
             name,
             epoch,
             percent(result.epochs[-1].score if result.epochs else None),
         ]
-        self._heartbeat(f"{name}: epoch {epoch}")
+        self._heartbeat(f"{name}: epoch {epoch}" if trains else name)
 
     def source_ended(self, row: Row) -> None:
         self.jobs.pop(row["source_id"], None)
@@ -108,9 +113,8 @@ class ConsoleProgress(Progress):
     def trial_ended(self, row: Row, policy: Flat) -> None:
         self._rank(row, policy)
         scope = "" if row["scope"] == SHARED else f" on {row['scope']}"
-        self._log(
-            f"{self._count()} trial {row['trial_id']}{scope}: {_ending(row)}  {policy_text(policy)}"
-        )
+        text = policy_text(searched_part(policy))
+        self._log(f"{self._count()} trial {row['trial_id']}{scope}: {_ending(row)}  {text}")
 
     def _begin(self, stage: str, total: int | None) -> None:
         self.stage, self.done, self.total = stage, 0, total
@@ -118,7 +122,7 @@ class ConsoleProgress(Progress):
     def _rank(self, row: Row, policy: Flat) -> None:
         self.done += 1
         if row["score"] is not None:
-            entry = row["score"], row["trial_id"], row["scope"], policy_text(policy)
+            entry = row["score"], row["trial_id"], row["scope"], policy_text(searched_part(policy))
             self.best = sorted([*self.best, entry], reverse=True)[:SHOWN_TRIALS]
 
     def _log(self, line: str) -> None:

@@ -64,6 +64,8 @@ class Results:
         policy: str | None = None,
         only: Sequence[str] = (),
         force: bool = False,
+        refit: bool = False,
+        allow_code: bool = False,
     ) -> dict[str, Location]:
         """What `augtune export` writes: the files of the `policy`, the `model` and the `study`."""
         from search.export.files import export
@@ -72,4 +74,13 @@ class Results:
             raise InputError(f"These are {len(self.records)} sweeps. Export one at a time.")
         (record,) = self.records.values()
         parts = [only] if isinstance(only, str) else only
-        return export(record, Location(to) if to else None, split, policy, parts, force)
+        return export(
+            record,
+            Location(to) if to else None,
+            split,
+            policy,
+            parts,
+            force,
+            refit=refit,
+            allow_code=allow_code,
+        )

@@ -1,5 +1,6 @@
 """Runs a sweep in this process, from reading the data to the verdict."""
 
+import time
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 from pipelines.datasets import Dataset
 from pipelines.images.store import ImageStore
 from pipelines.storage import Location
+from search.engine.budget import Budget, Hardware
 from search.engine.coordinator import Coordinator
 from search.engine.launch import begin_launch, inputs_for, refuse_changed_settings
 from search.engine.progress import Progress
@@ -26,13 +28,15 @@ def run_sweep(
     progress: Progress,
     address: str | None = None,
     code: Code = (),
+    began: float | None = None,
 ) -> Record:
     """Starts, resumes or extends the sweep in `out`. Ray is started only if there is work to do.
 
     If this program is already connected to Ray, that Ray is used. Otherwise the sweep joins the
     cluster at `address`, or starts a private Ray. In those two cases `code`, the user's own
-    modules, is sent to the workers.
+    modules, is sent to the workers. The sweep's `minutes` count from `began`, a `time.time()`.
     """
+    began = began or time.time()
     if address:
         check_address(address)
     make_importable(code)
@@ -58,11 +62,19 @@ def run_sweep(
             workers()
             build_store(progress, store, dataset)
 
+        @cache
+        def hardware() -> Hardware:
+            from search.runtime.nodes import live_nodes
+
+            placement, _ = workers()
+            nodes = [node["Resources"] for node in live_nodes()]
+            return Hardware(max(1, placement.running_at_once(nodes)), placement.device == "GPU")
+
         inputs.build_stores(build)
         begin_launch(record, sweep, inputs)
         for note in inputs.notes():
             progress.say(note)
-        coordinator = Coordinator(inputs, record, progress)
+        coordinator = Coordinator(inputs, record, progress, Budget(sweep.minutes, began, hardware))
         if coordinator.has_work():
             placement, access = workers()
             from search.runtime.tune.driver import run_jobs

@@ -4,7 +4,8 @@ Ray also leaves threads behind when it shuts down, and has crashed a process tha
 again. Starting it safely changes the environment and the current folder, under a program's threads.
 """
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from functools import partial
 
 from pipelines.factories import packed, unpack
@@ -26,6 +27,7 @@ class SweepRequest:
     address: str | None
     code: Code
     quiet: bool = False
+    began: float = field(default_factory=time.time)  # when the command did
 
     def run_here(self) -> None:
         # A parent that only waits for its child starts sooner without these.
@@ -34,7 +36,9 @@ class SweepRequest:
 
         console = console_for(stderr=True)
         console.quiet = self.quiet
-        run_sweep(self.sweep, self.out, ConsoleProgress(console), self.address, self.code)
+        run_sweep(
+            self.sweep, self.out, ConsoleProgress(console), self.address, self.code, self.began
+        )
 
     def run_in_subprocess(self, how_to_resume: str, detached: bool) -> None:
         """Re-raises the sweep's error.

@@ -1,6 +1,6 @@
 """Views of a dataset that keep its manifest, and so its image store, but use other rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,21 +16,46 @@ def capped(dataset: Dataset, most: int | None) -> Dataset:
     A smaller cap gives a subset of a larger one. Train takes the classes in turn, while val and
     test keep their class mix. All three keep at least one image of each class, whatever the cap.
     """
-    if most is None:
-        return dataset
-    keys = random_keys(dataset.collection, "capped")
-    val, test = (_allowances(dataset, part, most) for part in ("val", "test"))
-    splits = {
-        name: Split(
-            name,
-            _balanced(dataset, split.train, keys, most),
-            np.sort(_in_mix_order(dataset, split.in_domain, keys)[: most // _TRAIN_PER_IN_DOMAIN]),
-            _scored(dataset, split.val, keys, val[at]),
-            _scored(dataset, split.test, keys, test[at]),
-        )
-        for at, (name, split) in enumerate(dataset.splits.items())
-    }
-    return replace(dataset, splits=splits)
+    return dataset if most is None else Subsets(dataset).capped(most)
+
+
+class Subsets:
+    """Sorts a dataset once, so that `capped` is quick for any number of caps."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        keys = random_keys(dataset.collection, "capped")
+        self._orders = [
+            (
+                _balanced(dataset, split.train, keys),
+                _Order(_in_mix_order(dataset, split.in_domain, keys), 0, split.in_domain[:0]),
+                _scored(dataset, split.val, keys),
+                _scored(dataset, split.test, keys),
+            )
+            for split in dataset.splits.values()
+        ]
+
+    def capped(self, most: int | None) -> Dataset:
+        if most is None:
+            return self.dataset
+        val, test = (_allowances(self.dataset, part, most) for part in ("val", "test"))
+        splits = {}
+        for at, (name, orders) in enumerate(zip(self.dataset.splits, self._orders, strict=True)):
+            counts = most, most // _TRAIN_PER_IN_DOMAIN, val[at], test[at]
+            splits[name] = Split(name, *map(_Order.first, orders, counts))
+        return replace(self.dataset, splits=splits)
+
+
+@dataclass(frozen=True)
+class _Order:
+    """A part's rows in the order in which they are taken. `least` and `always` are always kept."""
+
+    rows: np.ndarray
+    least: int
+    always: np.ndarray
+
+    def first(self, count: int) -> np.ndarray:
+        return np.union1d(self.rows[: max(count, self.least)], self.always)
 
 
 def merged(dataset: Dataset) -> Split:
@@ -71,10 +96,10 @@ def _places_in_class(dataset: Dataset, rows: np.ndarray, keys: np.ndarray) -> np
     return ranks_within(labels, places, keys[rows])
 
 
-def _balanced(dataset: Dataset, rows: np.ndarray, keys: np.ndarray, most: int) -> np.ndarray:
+def _balanced(dataset: Dataset, rows: np.ndarray, keys: np.ndarray) -> _Order:
     places = _places_in_class(dataset, rows, keys)
     order = np.lexsort((keys[rows], places))
-    return np.sort(rows[order[: max(most, int(np.count_nonzero(places == 0)))]])
+    return _Order(rows[order], int(np.count_nonzero(places == 0)), rows[:0])
 
 
 def _in_mix_order(dataset: Dataset, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -84,9 +109,9 @@ def _in_mix_order(dataset: Dataset, rows: np.ndarray, keys: np.ndarray) -> np.nd
     return rows[np.lexsort((keys[rows], progress))]
 
 
-def _scored(dataset: Dataset, rows: np.ndarray, keys: np.ndarray, most: int) -> np.ndarray:
+def _scored(dataset: Dataset, rows: np.ndarray, keys: np.ndarray) -> _Order:
     ordered = _in_mix_order(dataset, rows, keys)
     classes = len(np.unique(dataset.collection.labels[rows]))
     # An interval needs a second cluster.
     second = ordered[dataset.clusters[ordered] != dataset.clusters[ordered[:1]]][:1]
-    return np.union1d(ordered[: max(most, classes)], second)
+    return _Order(ordered, classes, second)

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pipelines.errors import InputError, did_you_mean
 from pipelines.factories import Factory, factory, is_factory, named
@@ -30,6 +30,8 @@ class Description(BaseModel):
     protocol: str
     synthetic: bool = False
     accuracy: dict[str, float] = {}  # by part; for a policy, over all its seeds
+    # Only for a model from `export --refit`, which has no accuracy: what it was trained on.
+    refit: str | None = Field(None, exclude_if=lambda text: text is None)
     classes: list[str] = []  # for a model, in the order of its outputs
     settings: Flat
 

@@ -20,3 +20,15 @@ def half_precision(device: torch.device) -> torch.dtype | None:
         return None
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float16
+
+
+def frozen_precision(device: torch.device) -> torch.dtype | None:
+    """For a network that is not being trained, a CPU with bfloat16 instructions uses them too."""
+    if device.type != "cpu":
+        return half_precision(device)
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
+
+
+def frozen_autocast(device: torch.device) -> torch.autocast:
+    half = frozen_precision(device)
+    return torch.autocast(device.type if half else "cpu", half, enabled=bool(half))

@@ -11,7 +11,7 @@ import torch
 from pipelines.datasets import Dataset, Split
 from pipelines.jobs import Outcome, SvmFit, Training
 from pipelines.metrics import cells_of, score_of
-from pipelines.models.weights import save_with_backbone
+from pipelines.models.weights import save_with_backbone, serialised
 from pipelines.probe.features import Extractor
 from pipelines.probe.svm import fit_probe
 from pipelines.resources import Resources
@@ -57,7 +57,13 @@ def _fit(
     }
     if job.weights:
         head = {"probe.weight": torch.tensor(svm.weight), "probe.bias": torch.tensor(svm.bias)}
-        save_with_backbone(head, extractor.model, extractor.key, job.weights, job.runs[split.name])
+        save_with_backbone(
+            head,
+            lambda file: file.write_bytes(serialised(extractor.model.backbone())),
+            extractor.key,
+            job.weights,
+            job.runs[split.name],
+        )
     truth = collection.labels[split.val]
     cells = cells_of(job.metric, truth, collection.groups[split.val])
     score = score_of(job.metric, predictions["val"] == truth, cells)

@@ -9,6 +9,8 @@ from pipelines.fields import Rules, Settings
 from pipelines.settings.methods import reads
 
 HeadKind = Literal["ridge", "logistic"]
+# Where the search for the penalty starts.
+DEFAULT_PENALTIES = {"ridge": 3e-3, "logistic": 1e-4}
 
 
 class HeadSettings(Settings):

@@ -12,7 +12,7 @@ from pipelines.storage.files import lock_for, replacing
 from pipelines.storage.location import Location
 
 # The folders that augtune owns in a cache directory. Only `node` has a size limit.
-SECTIONS = ("stores", "sources", "annotations", "rendered", "node")
+SECTIONS = ("stores", "features", "sources", "annotations", "rendered", "node")
 DEFAULT_NODE_BYTES = 50 * 10**9
 # A file that was asked for this recently may not have been opened yet, so it is not evicted.
 _IN_USE_SECONDS = 10

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 from pydantic import BaseModel
 
+from pipelines.datasets.subsets import capped, merged
 from pipelines.fields import Flat
 from pipelines.jobs import Job, Pace, Pretraining, Training
 from pipelines.keys import key_of
@@ -18,6 +19,7 @@ from search.engine.steps.finalists import baselines_of
 from search.inputs import Inputs
 from search.sampler import Sampler
 from search.sampler.stopping import MIN_PEERS, STOPPED_SHARE, halfway
+from search.sweep.starts import start_name
 
 # At most this many trials are planned. The cost of the rest is extrapolated from them.
 MAX_PLANNED = 60
@@ -35,6 +37,8 @@ class Cost(BaseModel):
     search_runs: int | None
     verdict_runs: int
     store_bytes: int
+    minutes: float | None = None  # the limit on the whole command
+    starts: list[str] = []  # those that a race chooses from, on a CPU
     # The rest is known only after timing some jobs.
     seconds: float | None = None
     disk_bytes: int | None = None
@@ -57,10 +61,14 @@ def counted_cost(inputs: Inputs) -> Cost:
         search_runs=trials and trials * splits,
         verdict_runs=policies * search.seeds * splits,
         store_bytes=round(sum(stores.values())),
+        minutes=inputs.sweep.minutes,
+        starts=[start_name(policy) for policy in inputs.sweep.start_policies()],
     )
 
 
 def _trials(inputs: Inputs) -> int | None:
+    if inputs.sweep.starts:
+        return inputs.sweep.search.trials
     limit = inputs.sweep.search.trial_limit
     return (
         (Sampler(inputs.sweep, 0).size(limit or 100_000) or limit) if inputs.sweep.searches else 0
@@ -146,7 +154,8 @@ class SimulatedSweep:
 
     def _job_cost(self, job: Job, pace: Pace, extracted: set[str]) -> _JobCost:
         """`extracted` collects the features and backbones that later probes will find in the cache."""
-        dataset, settings = self.inputs.data.all_datasets[job.dataset], job.settings
+        settings = job.settings
+        dataset = capped(self.inputs.data.all_datasets[job.dataset], settings.max_images)
         splits = [dataset.splits[name] for name in getattr(job, "runs", dataset.splits)]
         saves_weights = isinstance(job, Pretraining) or (
             isinstance(job, Training) and bool(job.weights)
@@ -155,14 +164,13 @@ class SimulatedSweep:
         seconds = JOB_SECONDS + pace.setup
         disk: float = RUN_BYTES * len(splits) + PREDICTION_BYTES * scored
         if settings.procedure.trains_network:
-            (split,), epochs = (
-                splits,
-                settings.train.epochs * self._share_trained(job, saves_weights),
-            )
+            split = merged(dataset) if dataset.one_model else splits[0]
+            epochs = settings.train.epochs * self._share_trained(job, saves_weights)
             epoch = len(split.train) * pace.training + len(split.val) * pace.evaluation
             disk += EPOCH_BYTES * settings.train.epochs + saves_weights * pace.weight_bytes
             return _JobCost(seconds + epochs * epoch + scored * pace.evaluation, disk)
-        copies, backbone = settings.probe.copies, key_of(str(job.start or job.seed), settings.model)
+        copies = settings.probe.copies if settings.augments else 0
+        backbone = key_of(str(job.start or job.seed), settings.model)
         images = copies * len(np.unique(np.concatenate([split.train for split in splits])))
         if (features := key_of(backbone, str(job.store.folder))) not in extracted:
             images += len(dataset.collection.manifest)

@@ -76,6 +76,8 @@ def _prepare_and_time(inputs: Inputs, progress: Progress, code: Code) -> Cost:
         ray_seconds = time.monotonic() - started
         stack.enter_context(progress)
         inputs.build_stores(partial(build_store, progress))
+        if inputs.sweep.starts:  # The race times its own networks, and fits the work to them.
+            return counted_cost(inputs)
         progress.say("Timing a few steps of each kind of run")
         return timed_cost(inputs, placement, ray_seconds)
 

@@ -83,6 +83,16 @@ def _resolution_text(resolution: Resolution) -> str:
 
 
 def _cost_lines(cost: Cost) -> list[str]:
+    if cost.starts:
+        return [
+            "",
+            f"The race chooses from: {', '.join(cost.starts)}.",
+            f"Time: at most about {duration_text(60 * cost.minutes)}. The sweep measures its speed "
+            "and plans to fit that time."
+            if cost.minutes
+            else "Time: there is no limit, since `minutes` is null.",
+            f"Disk: {filesize.decimal(cost.store_bytes)} for the image stores, besides the weights.",
+        ]
     search = "trials until the time is up"
     if cost.trials is not None and cost.search_runs is not None:
         search = f"{counted(cost.trials, 'trial')} in {counted(cost.search_runs, 'run')}"

@@ -1,6 +1,6 @@
 """The application, and the arguments that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -21,3 +21,8 @@ Folders = Annotated[
     list[str], typer.Argument(metavar="DIR...", help="The --out folder of each sweep.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Layout = Annotated[
+    Literal["domains", "groups", "manifest"] | None,
+    typer.Option(help="Read the folders as domain/class, as class/group, or from a manifest."),
+]
+TrainDomain = Annotated[str | None, typer.Option(metavar="NAME", help="The domain to train on.")]

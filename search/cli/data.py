@@ -2,12 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from pipelines.errors import InputError
-from search.cli.app import AsJson, Assignments, SweepName, app
+from search.cli.app import AsJson, Assignments, Layout, SweepName, TrainDomain, app
 from search.cli.sweeps import Code
 
 
@@ -19,19 +19,11 @@ def init(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The sweep file to write.")] = Path(
         "sweep.yaml"
     ),
-    layout: Annotated[
-        Literal["domains", "groups", "manifest"] | None,
-        typer.Option(help="Read the folders as domain/class, as class/group, or from a manifest."),
-    ] = None,
-    train: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The domain to train on.")
-    ] = None,
+    layout: Layout = None,
+    train: TrainDomain = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
 ) -> None:
-    """Write a sweep file for your data.
-
-    Its model and its number of trials are chosen to suit this machine.
-    """
+    """Write a sweep file for your data, to edit before running it."""
     from search.display import printable
     from search.init import write_sweep_for
 

@@ -1,17 +1,15 @@
 """The commands that run a sweep, here or on a cluster."""
 
 import signal
+import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from pipelines.errors import InputError
-from search.cli.app import Assignments, SweepName, app
-
-if TYPE_CHECKING:
-    from search.sweep import Sweep
+from search.cli.app import Assignments, Layout, SweepName, TrainDomain, app
 
 RESUME = "run the same command to resume"
 
@@ -27,7 +25,19 @@ Code = Annotated[
 @app.command()
 def run(
     out: Out,
-    sweep: SweepName = "demo",
+    sweep: Annotated[
+        str,
+        typer.Argument(
+            metavar="DATA_OR_SWEEP",
+            help="A folder of photos, a manifest, a sweep's YAML file or a preset's name.",
+        ),
+    ] = "demo",
+    minutes: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="The time for the whole command.  [default: 10, for data]"),
+    ] = None,
+    layout: Layout = None,
+    train: TrainDomain = None,
     assignments: Assignments = None,
     address: Annotated[
         str | None,
@@ -38,14 +48,23 @@ def run(
     ] = None,
     code: Code = None,
 ) -> None:
-    """Search for the best policy and compare it with the baselines.
+    """Find the best model for your data, and compare it with the baselines.
 
-    Run the same command again to resume or extend the sweep.
+    Run the same command again to resume the sweep, or with more minutes to extend it.
     """
+    began = time.time()
     from pipelines.storage import Location
+    from search.display import printable
+    from search.init import sweep_for
+    from search.runtime.bundle import make_importable
     from search.subprocess_sweep import SweepRequest
 
-    request = SweepRequest(_load(sweep, assignments, code), Location(out), address, code or ())
+    def say(line: str) -> None:
+        typer.echo(printable(line), err=True)
+
+    make_importable(code or ())
+    settings = sweep_for(sweep, Location(out), assignments or (), minutes, say, layout, train)
+    request = SweepRequest(settings, Location(out), address, code or (), began=began)
     _run_and_report(partial(request.run_in_subprocess, RESUME, detached=False), out)
 
 
@@ -63,12 +82,15 @@ def submit(
     ] = False,
 ) -> None:
     """Run a sweep as a job on a Ray cluster. Submit it again to follow, resume or extend it."""
+    from search.runtime.bundle import make_importable
     from search.runtime.cluster.submit import JobServer
+    from search.sweep.loading import load_sweep
 
     def say(line: str) -> None:
         typer.echo(line, err=True)
 
-    settings = _load(sweep, assignments, code)
+    make_importable(code or ())
+    settings = load_sweep(sweep, assignments or ())
     jobs = JobServer(address)
     job_id, is_new = jobs.submit(settings, out, code or ())
     say(f"Submitted {job_id}" if is_new else f"{job_id} is already running")
@@ -105,14 +127,6 @@ def job() -> None:
     _run_and_report(
         request.run_here, submitted["out"], VERDICT_MARKER
     )  # `submit` explains a lost driver.
-
-
-def _load(sweep: str, assignments: list[str] | None, code: list[str] | None) -> Sweep:
-    from search.runtime.bundle import make_importable
-    from search.sweep.loading import load_sweep
-
-    make_importable(code or ())
-    return load_sweep(sweep, assignments or ())
 
 
 def _run_and_report(run_sweep: Callable[[], None], out: str, heading: str | None = None) -> None:

@@ -71,6 +71,10 @@ def export(
         typer.Option(metavar="PART", help="Export only the policy, model or study. Repeatable."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace existing files.")] = False,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Train the model again on all labelled photos.")
+    ] = False,
+    allow_code: AllowCode = False,
 ) -> None:
     """Export the recommended policy and its trained model.
 
@@ -78,7 +82,9 @@ def export(
     """
     from search.export.files import export as write
 
-    for file in write(folder, to, split, policy, only or (), force, _say).values():
+    for file in write(
+        folder, to, split, policy, only or (), force, _say, refit, allow_code
+    ).values():
         typer.echo(file)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pipelines.jobs import Job, Training
+from search.engine.budget import Budget
 from search.engine.job_queue import JobQueue
 from search.engine.planner import Plan, Planner
 from search.engine.progress import Progress
@@ -13,10 +14,13 @@ from search.record import Record, Row
 
 
 class Coordinator:
-    def __init__(self, inputs: Inputs, record: Record, progress: Progress) -> None:
+    def __init__(
+        self, inputs: Inputs, record: Record, progress: Progress, budget: Budget | None = None
+    ) -> None:
         self.inputs, self.progress = inputs, progress
         self.queue = JobQueue(inputs, record, progress, self._on_runs)
-        context = StepContext(inputs, record, Planner(inputs, record.folder), self.queue, progress)
+        planner, budget = Planner(inputs, record.folder), budget or Budget(inputs.sweep.minutes)
+        context = StepContext(inputs, record, planner, self.queue, progress, budget)
         self.steps = {step.stage: step for step in steps_of(context)}
         self._remaining = list(self.steps.values())
         self._remaining[0].start()

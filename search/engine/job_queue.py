@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pipelines.jobs import Job, Outcome, Pretraining, Status
+from pipelines.jobs import Extraction, Job, Outcome, Pretraining, Status
 from search.engine.planner import Plan, distinct
 from search.engine.progress import Progress
 from search.engine.recording import Result, write_runs, write_source
@@ -34,6 +34,7 @@ class JobQueue:
         self.waiting: list[Plan] = []
         self.running: dict[str, Running] = {}
         self.recorded = set(record.read("runs", ["run_id"])["run_id"].to_pylist())
+        self.extractions: dict[str, Outcome] = {}  # by job, until the step that added it takes it
         self._built_sources: set[str] = set()
         self._broken_sources: dict[str, Outcome] = {}
 
@@ -46,6 +47,9 @@ class JobQueue:
         added = self._new(plans)
         self.waiting += added
         return added
+
+    def add_extraction(self, job: Extraction, stage: str) -> None:
+        self.waiting.append(Plan(job, None, stage, None))
 
     def drop(self, unwanted: Callable[[Plan], bool]) -> int:
         """Removes waiting plans, and returns how many."""
@@ -70,6 +74,8 @@ class JobQueue:
                 self._built_sources.add(job.id)
             else:
                 self._broken_sources[job.id] = result.outcomes[0]
+        elif isinstance(job, Extraction):
+            self.extractions[job.id] = result.outcomes[0]
         else:
             self._write(ended.plan, result)
         if status != "failed":  # The next launch continues a failed job.

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from pipelines.datasets.source_data import source_name
 from pipelines.fields import Flat
+from pipelines.images.store import DECODER_VERSION
 from pipelines.jobs import Pretraining, Training
 from pipelines.keys import key_of, seed_of
 from pipelines.settings import RunSettings
 from pipelines.storage import Location
 from search.inputs import Inputs
 
-SEARCH, VERDICT = "search", "verdict"
+RACE, SEARCH, VERDICT = "race", "search", "verdict"
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,14 @@ class Planner:
     ) -> list[Plan]:
         """Plans a run on each split.
 
-        A linear probe's splits share one job, to extract features once.
+        Splits share one job if they share a frozen network's features, or a trained model.
         """
         groups: dict[object, tuple[RunSettings, list[str]]] = {}
         for split, policy in policies.items():
             settings = self.inputs.data.settings_for(split, policy)
-            shared = self.inputs.data.splits[split].reader.title, key_of(settings.identity())
-            key = split if settings.procedure.trains_network else shared
+            dataset = self.inputs.data.datasets[self.inputs.data.splits[split].reader.title]
+            alone = settings.procedure.trains_network and not dataset.one_model
+            key = split if alone else (dataset.name, key_of(settings.identity()))
             groups.setdefault(key, (settings, []))[1].append(split)
         return [
             self._plan(splits, settings, seed, stage, trial_id)
@@ -100,18 +102,28 @@ class Planner:
             # Nothing is random in this run, so all seeds with the same source model share it.
             seed = self.search_seed
         identity = settings.identity(), start and start.stem
-        runs = {split: key_of(*identity, split, seed, trial_id) for split in splits}
+        # A race's run has not scored test, so the verdict must not take it for one of its own.
+        owner = RACE if stage == RACE else trial_id
+        runs = {split: key_of(*identity, split, seed, owner) for split in splits}
+        store, code_key = (
+            inputs.stores[dataset, settings.preprocessing],
+            inputs.weights.network_key(settings),
+        )
+        network = settings.model, settings.model_args, settings.size, code_key
+        weights = start.stem if start else seed
+        features = key_of(network, weights, store.preprocessing.model_dump(), DECODER_VERSION)
         job_id = _job_id(runs)
         job = Training(
             id=job_id,
             settings=settings,
             seed=seed,
             dataset=dataset,
-            store=inputs.stores[dataset, settings.preprocessing],
+            store=store,
             start=start,
             checkpoint=self.folder / "checkpoints" / f"{job_id}.pt",
             code=inputs.code,
-            code_key=inputs.weights.network_key(settings),
+            code_key=code_key,
+            features=inputs.cache / "features" / features,
             runs=runs,
             metric=self.sweep.search.metric,
             best_epoch=not self.sweep.evaluation.holds_out,

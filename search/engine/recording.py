@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from pipelines.datasets import Dataset
+from pipelines.datasets.subsets import capped
 from pipelines.jobs import Epoch, Job, Outcome, Pretraining, Status, Training
 from search.engine.planner import Plan
 from search.record import Record, Row
@@ -27,7 +28,7 @@ class Result:
 
     def ended(self, job: Job, status: Status, error: str | None = None) -> Result:
         """The final result of a job that the driver ends early, with `status` for each of its runs."""
-        splits = list(job.runs) if isinstance(job, Training) else [None]
+        splits = list(job.runs) if isinstance(job, Training) and job.runs else [None]
         epoch = len(self.epochs) or None
         outcomes = [Outcome(status, split, epoch=epoch, error=error) for split in splits]
         return replace(self, outcomes=outcomes, done=True)
@@ -42,11 +43,14 @@ def write_runs(record: Record, plan: Plan, result: Result, dataset: Dataset) -> 
     epochs: list[Row] = []
     scores: list[Row] = []
     probes: list[Row] = []
+    heads: list[Row] = []
+    dataset = capped(dataset, job.settings.max_images)
     for outcome in result.outcomes:
         assert outcome.split
         run = {"run_id": job.runs[outcome.split], "trial_id": plan.trial_id, "split": outcome.split}
         epochs += [run | asdict(epoch) for epoch in result.epochs]
         probes += [run | asdict(outcome.svm) | {"score": outcome.score}] if outcome.svm else []
+        heads += [run | asdict(outcome.head)] if outcome.head else []
         for part, predicted in outcome.predictions.items():
             rows = dataset.splits[outcome.split].part(part)
             scores += [run | {"part": part} | row for row in _scores(dataset, rows, predicted)]
@@ -69,6 +73,7 @@ def write_runs(record: Record, plan: Plan, result: Result, dataset: Dataset) -> 
     record.append("epochs", epochs)
     record.append("scores", scores)
     record.append("probes", probes)
+    record.append("heads", heads)
     record.append("runs", runs)
     return runs
 

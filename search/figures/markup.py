@@ -11,7 +11,8 @@ from search.figures import panel
 from search.figures.findings import Filters, Findings
 from search.figures.panel import Panel
 from search.record import SHARED
-from search.report.text import Grid, conclusion, policy_title, side_by_side, size_text, span
+from search.report.sentences import conclusion, policy_title, span
+from search.report.text import Grid, side_by_side, size_text
 from search.verdict.judge import SEARCHED
 
 STYLE = f"""

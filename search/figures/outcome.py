@@ -10,7 +10,7 @@ from search.figures import panel
 from search.figures.findings import Filters, Findings
 from search.figures.panel import Panel, label
 from search.record import SHARED
-from search.report.text import policy_title
+from search.report.sentences import policy_title
 from search.verdict.intervals import Interval
 from search.verdict.judge import SEARCHED, Comparison
 

@@ -98,6 +98,7 @@ class SweepData:
                 synthetic=dataset.collection.synthetic,
                 classes=dataset.collection.classes,
                 notes=list(dataset.notes),
+                one_model=dataset.one_model,
                 splits={
                     split.name: {part: len(split.part(part)) for part in PARTS}
                     for split in dataset.splits.values()

@@ -37,6 +37,13 @@ def sweep_fingerprints(
         for _, settings in variants.all
         if is_factory(settings.model)
     }
+    return found
+
+
+def source_fingerprints(
+    datasets: Mapping[str, str], variants: Variants, weights: StartingWeights
+) -> dict[str, str]:
+    """Likewise for the weights files and the data to pre-train on."""
     files, sources = set(), set()
     for _, settings in variants.searched:
         if file := weights.file_for(settings):
@@ -44,4 +51,4 @@ def sweep_fingerprints(
         if settings.source.kind == "pretrain":
             sources.add(datasets[source_name(settings.source)])
     named = {"The source model's file (source.path)": files, "source.data": sources}
-    return found | {name: key_of(sorted(keys)) for name, keys in named.items() if keys}
+    return {name: key_of(sorted(keys)) for name, keys in named.items() if keys}

@@ -8,7 +8,7 @@ from pipelines.factories import packed
 from pipelines.storage import Location
 from pipelines.storage.cache import default_cache
 from search.inputs.datasets import SweepData
-from search.inputs.fingerprints import dataset_fingerprint, sweep_fingerprints
+from search.inputs.fingerprints import dataset_fingerprint, source_fingerprints, sweep_fingerprints
 from search.inputs.run_checks import check_runs
 from search.inputs.stores import BuildStore, Stores
 from search.inputs.variants import Variants
@@ -38,7 +38,8 @@ class Inputs:
         self.code = packed(factories) if factories else None
         self.weights = StartingWeights(self.cache, factories, release_keys)
         check_runs(runs)
-        for settings in runs:  # Fail on a missing weights file before training starts.
+        # Fail on a missing weights file before training starts. A race fetches its own, as needed.
+        for settings in () if sweep.starts else runs:
             self.weights.file_for(settings)
         self.stores = Stores(self.data, self.variants.all, self.cache)
         self._dataset_fingerprints: dict[str, str] = {}
@@ -50,7 +51,13 @@ class Inputs:
         data.skip_unreadable(self.stores.faults())
         for name, store in self.stores.one_of_each_dataset().items():
             if dataset := data.datasets.get(name):
-                unseen = without_copies(dataset, store, protocol, drop_doubtful=self.from_release)
+                unseen = without_copies(
+                    dataset,
+                    store,
+                    protocol,
+                    drop_doubtful=self.from_release,
+                    trains_on_val=self.sweep.trains_on_val,
+                )
                 data.datasets[name] = checked(unseen, protocol)
             self._dataset_fingerprints[name] = dataset_fingerprint(data.all_datasets[name], store)
 
@@ -58,7 +65,10 @@ class Inputs:
         return self._dataset_fingerprints[dataset]
 
     def fingerprints(self) -> dict[str, str]:
-        return sweep_fingerprints(self._dataset_fingerprints, self.variants, self.weights)
+        found = sweep_fingerprints(self._dataset_fingerprints, self.variants, self.weights)
+        if self.sweep.starts:  # A run's id covers its start's weights, and the list may change.
+            return found
+        return found | source_fingerprints(self._dataset_fingerprints, self.variants, self.weights)
 
     def notes(self) -> Iterator[str]:
         """Warnings to show before training starts."""

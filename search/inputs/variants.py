@@ -31,7 +31,7 @@ class Variants:
             (dataset, data.settings_for(split, data.baseline(name, split, winner)))
             for split, dataset in data.dataset_of.items()
             for name in sweep.baselines
-            for winner in (None, *(winners if name in sweep.policies else ()))
+            for winner in (*sweep.checked_starts, *(winners if name in sweep.policies else ()))
         ]
         self.all = list(dict.fromkeys(found))
 

@@ -19,7 +19,7 @@ from pipelines.storage.cache import default_cache
 from search.display import policy_text, value_text
 from search.preview.contact_sheet import SheetRow
 from search.record import Row
-from search.report.text import policy_title
+from search.report.sentences import policy_title
 from search.sampler import Sampler
 from search.sweep import Sweep
 from search.sweep.space import Range, dimension_of, values_of

@@ -20,6 +20,7 @@ class DatasetSummary:
     classes: list[str]
     notes: list[str]
     splits: dict[str, dict[str, int]]  # by split, the size of each part
+    one_model: bool = False  # whether one model is trained for all of its splits
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,14 @@ from pipelines.errors import InputError
 from pipelines.storage import Location
 from search.record.launches import Launch
 from search.record.lease import Lease
-from search.record.schema import COLUMNS, DEFAULT_SHARD_ROWS, RUN_DETAILS, SHARD_ROWS, schema_of
+from search.record.schema import (
+    ADDED_TABLES,
+    COLUMNS,
+    DEFAULT_SHARD_ROWS,
+    RUN_DETAILS,
+    SHARD_ROWS,
+    schema_of,
+)
 from search.record.shards import Shards
 
 Row = dict[str, Any]
@@ -34,6 +41,8 @@ class Record:
         }
 
     def read(self, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+        if table in ADDED_TABLES and not self.tables[table].files():
+            return schema_of(table, {}).empty_table().select(columns or list(COLUMNS[table]))
         return self.tables[table].read(columns)
 
     def rows(self, table: str, columns: Sequence[str] | None = None) -> list[Row]:
@@ -79,6 +88,11 @@ class Record:
             raise InputError(f"{results} holds other files. Choose another --out.")
         for name, shards in self.tables.items():
             shards.create(schema_of(name, searched))
+
+    def add_missing_tables(self) -> None:
+        for name in ADDED_TABLES:
+            if not self.tables[name].files():
+                self.tables[name].create(schema_of(name, {}))
 
     def append(self, table: str, rows: Sequence[Row] | Mapping[str, Any]) -> None:
         """`rows` are a list of rows, or columns by name."""

@@ -83,6 +83,26 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "feature_seconds": _NUMBER,
         "svm_seconds": _NUMBER,
     },
+    "heads": {
+        **_RUN,
+        "kind": _TEXT,
+        "penalty": _NUMBER,
+        "shifted_weight": _NUMBER,
+        "centre": pa.bool_(),
+        "train_images": _WHOLE,
+        "shifted_images": _WHOLE,
+    },
+    "starts": {
+        "name": _TEXT,
+        "status": _TEXT,
+        "images_per_second": _NUMBER,
+        "val_images": _WHOLE,
+        "score": _NUMBER,
+        "note": _TEXT,
+        "policy": _TEXT,
+        "source_id": _TEXT,
+        "minutes": _NUMBER,
+    },
     "sources": {
         "source_id": _TEXT,
         "stage": _TEXT,
@@ -108,7 +128,9 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
     },
 }
 # A run's rows in these tables are written first, and count only once it has a row in `runs`.
-RUN_DETAILS = ("epochs", "scores", "predictions", "probes")
+RUN_DETAILS = ("epochs", "scores", "predictions", "probes", "heads")
+# Records from version 0.1.0 lack these tables, which then read as empty.
+ADDED_TABLES = ("heads", "starts")
 # Appending rewrites a table's last shard, so these bound the cost of a write.
 SHARD_ROWS = {"runs": 2_000, "suggestions": 5_000, "trials": 5_000}
 DEFAULT_SHARD_ROWS = 50_000

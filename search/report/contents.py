@@ -11,6 +11,7 @@ from pipelines.fields import Flat
 from pipelines.settings import PROTOCOLS, Protocol
 from search.record import SHARED, Record, Row, column_of
 from search.report.notes import notes_on
+from search.report.race import ModelSummary, StartResult, summary_of
 from search.verdict.evidence import Candidate, Evidence
 from search.verdict.judge import DATASET_WINNER, SEARCHED, Comparison, Judge, joined
 
@@ -52,6 +53,8 @@ class Report(Comparison):
     leaderboard: list[TrialResult]
     finalists: list[Finalist] = []
     published: list[PublishedResult] = []
+    starts: list[StartResult] = []
+    model: ModelSummary | None = None  # the recommended one, where starts were raced
     notes: list[str]
 
     @property
@@ -80,6 +83,10 @@ def report_of(record: Record, name: str | None = None) -> Report:
     if evidence.candidates:
         judge = Judge(evidence, search["metric"], search["combine"], protocol.reported_part)
         report = report.model_copy(update=_verdict(judge, search["scope"] == "per_split"))
+    if settings.get("starts"):
+        report.starts = [StartResult(**row) for row in record.rows("starts")]
+        best = report.named(report.recommended)
+        report.model = summary_of(best, evidence) if best else None
     if not protocol.holds_out:
         report.published = list(_published(record, report, settings, trials))
     return report

@@ -9,9 +9,14 @@ import pyarrow.compute as pc
 from pipelines.settings import PROTOCOLS
 from search.display import counted
 from search.record import DatasetSummary, Launch
-from search.sweep.baselines import without_augmentation
+from search.sweep.baselines import FROZEN, NO_SHIFTED, without_augmentation
 from search.verdict.evidence import Evidence
 from search.verdict.winners import other_differences, winners_by_split
+
+_HEAD_BASELINES = {
+    FROZEN: "logistic regression on the frozen network, given the same photos as the searched model",
+    NO_SHIFTED: "the searched model, trained without any shifted photo",
+}
 
 
 def notes_on(launch: Launch, evidence: Evidence, trials: int) -> Iterator[str]:
@@ -23,7 +28,7 @@ def notes_on(launch: Launch, evidence: Evidence, trials: int) -> Iterator[str]:
         )
     yield from _on_probes(evidence)
     if evidence.rows:
-        yield from _on_baselines(evidence, list(without_augmentation(launch.settings["space"])))
+        yield from _on_baselines(evidence, launch)
         yield from _on_verdict(evidence, trials)
 
 
@@ -58,12 +63,24 @@ def _on_probes(evidence: Evidence) -> Iterator[str]:
         )
 
 
-def _on_baselines(evidence: Evidence, tuned: list[str]) -> Iterator[str]:
-    """`tuned` are the searched settings that are not augmentation."""
+def _on_baselines(evidence: Evidence, launch: Launch) -> Iterator[str]:
+    tuned = list(without_augmentation(launch.settings["space"]))
     winners = winners_by_split(evidence)
     differences = other_differences(evidence, winners) if winners else {}
+    for name, meaning in _HEAD_BASELINES.items():
+        if name not in launch.settings["policies"] and differences.pop(name, None) is not None:
+            yield f"The baseline {name} is {meaning}."
     if alike := [name for name, keys in differences.items() if not keys]:
-        who = "Every baseline" if len(alike) == len(differences) else f"Each of {', '.join(alike)}"
+        every = len(alike) == sum(
+            c.trial_id is None and not evidence.fault(c) for c in evidence.candidates
+        )
+        who = (
+            "Every baseline"
+            if every
+            else f"Each of {', '.join(alike)}"
+            if alike[1:]
+            else f"The baseline {alike[0]}"
+        )
         how = f": it was trained with the same {', '.join(tuned)}" if tuned else ""
         yield f"{who} differs from the searched policy in the augmentation alone{how}."
     for name, keys in differences.items():

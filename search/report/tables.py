@@ -7,7 +7,8 @@ from dataclasses import replace
 from pipelines.errors import InputError
 from search.display import csv_text, printable
 from search.report.contents import Report
-from search.report.text import INTERVAL, Grid, conclusion, grids, heading, side_by_side
+from search.report.sentences import INTERVAL, conclusion
+from search.report.text import Grid, grids, heading, side_by_side
 
 # An underscore inside a word is no emphasis, so trivial_augment stays readable.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])")

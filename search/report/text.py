@@ -1,4 +1,4 @@
-"""Turns a report into sentences and tables, and prints them."""
+"""Turns a report into tables, and prints them below its sentences."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +8,10 @@ from rich.console import Console
 from search.display import counted, percent, policy_text, printable, table_of, value_text
 from search.record import SHARED
 from search.report.contents import Report
-from search.verdict.intervals import Interval
-from search.verdict.judge import DATASET_WINNER, SEARCHED, Comparison, Difference, PolicyResult
+from search.report.sentences import INTERVAL, conclusion, objective_name, part_name, span
+from search.verdict.judge import DATASET_WINNER, SEARCHED, Comparison, Difference
 
 MAX_GROUPS = 12
-INTERVAL = "95% interval"
 
 
 @dataclass(frozen=True)
@@ -58,87 +57,6 @@ def size_text(report: Report) -> str:
     facts += [counted(report.seeds, "fresh seed")] if report.seeds else []
     facts += ["synthetic data"] if report.synthetic else []
     return ", ".join(facts)
-
-
-def conclusion(report: Report) -> Iterator[str]:
-    """The sentences that state the recommended policy and how it compares with each baseline."""
-    if not report.recommended:
-        return
-    best = report.named(report.recommended)
-    assert best
-    own = best.name == SEARCHED
-    detail = policy_text(best.settings) if own and best.settings else ""
-    detail = "each split's own winner" if own and best.settings is None else detail
-    chosen = (
-        "chosen on the validation set"
-        if report.evaluation.holds_out
-        else "selected on the reported images"
-    )
-    yield f"Recommended: {policy_title(best.name)}{f' ({detail})' if detail else ''}, {chosen}."
-    measure = f" ({_objective(report)})" if best.objective else ""
-    for baseline, gap in (best.objective or best).versus.items():
-        yield f"On the {_part(report)} set{measure}, {_gain_text(baseline, gap, report.seeds)}."
-    yield from _on_resolution(report, best)
-    yield from _on_sharing(report)
-
-
-def _gain_text(baseline: str, gap: Difference, seeds: int) -> str:
-    """The gain over one baseline, its interval, and whether it is more than noise."""
-    name = "the paper's settings" if baseline == "paper" else policy_title(baseline)
-    points = f"{100 * abs(gap.difference):.1f} points"
-    interval = f"({INTERVAL} {span(gap.interval, '+')})"
-    if gap.beats:
-        return f"it beats {name} by {points} {interval}"
-    if gap.interval[1] < 0 and seeds > 1:
-        return f"it is worse than {name} by {points} {interval}"
-    direction = "gain over" if gap.difference >= 0 else "loss against"
-    caveat = "which is within the noise" if seeds > 1 else "which may be noise with only one seed"
-    return f"its {direction} {name} is {points}, {caveat} {interval}"
-
-
-def _on_resolution(report: Report, best: PolicyResult) -> Iterator[str]:
-    """If no difference is significant, says how large one could have gone undetected."""
-    gaps = list((best.objective or best).versus.values())
-    if (searched := report.named(SEARCHED)) and searched is not best:
-        gaps.append((searched.objective or searched).versus[best.name])
-    intervals = [gap.interval for gap in gaps]
-    if not report.resolution or not gaps or any(low > 0 or high < 0 for low, high in intervals):
-        return
-    images = counted(report.resolution.images, f"{_part(report)} image")
-    if report.resolution.difference >= 1:
-        yield (
-            f"With {images}, no difference of any size could have been detected, so this "
-            "recommendation is a guess. Add shifted images."
-        )
-        return
-    margin = min(high - low for low, high in intervals) / 2
-    yield (
-        f"With {images} and {counted(report.seeds, 'seed')}, a difference under about "
-        f"{100 * margin:.1f} points cannot be detected, so the policies may still differ."
-    )
-
-
-def _on_sharing(report: Report) -> Iterator[str]:
-    costs = {name: d.sharing_cost for name, d in report.datasets.items() if d.sharing_cost}
-    shared = report.named(SEARCHED)
-    if not costs or not shared:
-        return
-    policy = f" ({policy_text(shared.settings or {})})" * (report.recommended != SEARCHED)
-    significant = [
-        f"{name} {100 * cost.difference:.1f} points" for name, cost in costs.items() if cost.beats
-    ]
-    if significant:
-        yield (
-            f"Sharing the searched policy{policy} costs {', '.join(significant)}, "
-            "compared with each dataset's own best policy."
-        )
-    else:
-        yield f"No dataset's own best policy is measurably better than the shared one{policy}."
-
-
-def policy_title(name: str) -> str:
-    """A policy's name for use in a sentence, where "it beats none" would be misread."""
-    return "flips only (none)" if name == "none" else name
 
 
 def grids(report: Report) -> Iterator[Grid]:
@@ -189,15 +107,17 @@ def _grids(report: Report) -> Iterator[Grid]:
         rows,
         (0, 1),
     )
-    yield _leaderboard(report)
+    yield _race(report)
+    if not report.starts or len(report.leaderboard) > 1:
+        yield _leaderboard(report)
 
 
 def _overview(report: Report) -> Grid:
     columns = [
         "policy",
-        _part(report),
+        part_name(report),
         INTERVAL,
-        f"val {_objective(report)}".strip(),
+        f"val {objective_name(report)}".strip(),
         "in-domain",
     ]
     rows = [
@@ -210,7 +130,7 @@ def _overview(report: Report) -> Grid:
         ]
         for p in report.policies
     ]
-    shown = 3 if not report.evaluation.holds_out and not _objective(report) else 5
+    shown = 3 if not report.evaluation.holds_out and not objective_name(report) else 5
     return Grid("accuracy", "Accuracy, %", columns[:shown], [row[:shown] for row in rows])
 
 
@@ -224,7 +144,7 @@ def _differences(report: Report) -> Iterator[Grid]:
     rows = [[name, rival, *_gap(gap)] for name, o in scored for rival, gap in o.versus.items()]
     yield Grid(
         "objective",
-        f"Paired differences in the objective ({_objective(report)}), points",
+        f"Paired differences in the objective ({objective_name(report)}), points",
         columns,
         rows,
         (0, 1),
@@ -242,7 +162,7 @@ def _breakdown(kind: str, comparisons: Mapping[str, Comparison], report: Report)
     columns = [kind, *names, "best on val"]
     return Grid(
         f"{kind}s",
-        f"Accuracy on {_part(report)} by {kind}, %",
+        f"Accuracy on {part_name(report)} by {kind}, %",
         columns,
         rows,
         (0, len(columns) - 1),
@@ -298,6 +218,21 @@ def _groups(report: Report) -> Grid:
     )
 
 
+def _race(report: Report) -> Grid:
+    rows = [
+        [
+            start.name,
+            f"{start.images_per_second:,.1f}" if start.images_per_second else "-",
+            percent(start.score),
+            f"{start.val_images:,}" if start.val_images else "-",
+            start.status + (f": {start.note}" if start.note else ""),
+        ]
+        for start in report.starts
+    ]
+    columns = ["start", "images/s a worker", "val", "val images", "outcome"]
+    return Grid("starts", "The race of the pre-trained networks, %", columns, rows, (0, 4))
+
+
 def _leaderboard(report: Report) -> Grid:
     """The best trials or, with a verdict, the finalists.
 
@@ -319,20 +254,6 @@ def _leaderboard(report: Report) -> Grid:
     return Grid(
         "leaderboard", "Best trials on val, %", ["trial", "search", "fresh seeds", *keys], rows
     )
-
-
-def _part(report: Report) -> str:
-    return "shifted" if not report.evaluation.holds_out else "test"
-
-
-def _objective(report: Report) -> str:
-    """Empty for plain accuracy."""
-    parts = [report.metric] if report.metric != "accuracy" else []
-    return ", ".join(parts + (["worst split"] if report.combine == "worst" else []))
-
-
-def span(interval: Interval, sign: str = "") -> str:
-    return f"{100 * interval[0]:{sign}.1f} to {100 * interval[1]:{sign}.1f}"
 
 
 def _gap(gap: Difference) -> list[str]:

@@ -20,6 +20,7 @@ from pipelines.fields import (
 )
 from pipelines.metrics import Metric
 from pipelines.settings import (
+    METHODS,
     PROTOCOLS,
     SWITCHES,
     Protocol,
@@ -32,14 +33,19 @@ from pipelines.settings import (
 from search.sweep.baselines import (
     BASELINES,
     DEFAULT_BASELINES,
+    DEFAULT_RACE_BASELINES,
+    HEAD_BASELINES,
     baseline_policy,
+    head_baseline_policy,
     without_augmentation,
 )
 from search.sweep.space import Space, extremes_of, values_of
+from search.sweep.starts import Starts, start_policies
 
 Combine = Literal["mean", "worst"]
 
 DEFAULT_TRIALS = 24
+DEFAULT_MINUTES, MAX_MINUTES = 10, 1_000_000
 # Among the baselines, this stands for every named policy.
 ALL_POLICIES = "policies"
 # Hyperparameters tuned for one value of these do not carry over to another.
@@ -99,6 +105,8 @@ class Published(Settings):
 
 class Sweep(RunSettings):
     data: list[AnyReader] = Field(min_length=1)
+    minutes: Annotated[float, Field(gt=0, le=MAX_MINUTES)] | None = None  # of the whole command
+    starts: Starts | None = None
     protocol: ProtocolName = "holdout"
     unreadable: Literal["error", "skip"] = "error"
     space: Space = Field(default_factory=dict)
@@ -126,14 +134,31 @@ class Sweep(RunSettings):
     @property
     def baselines(self) -> list[str]:
         named = self.search.baselines
-        named = [*DEFAULT_BASELINES, ALL_POLICIES] if named is None else named
+        if named is None:
+            named = [*(DEFAULT_RACE_BASELINES if self.starts else DEFAULT_BASELINES), ALL_POLICIES]
         each = (self.policies if name == ALL_POLICIES else [name] for name in named)
         return list(dict.fromkeys(name for names in each for name in names))
 
     @property
     def searches(self) -> bool:
         """False for a sweep that only compares its named policies."""
-        return bool(self.space) or not self.policies
+        return bool(self.space or self.starts) or not self.policies
+
+    @property
+    def trains_on_val(self) -> bool:
+        """Whether any run may fit its head on val's photos too."""
+        methods = [base["method"] for _, base in self.bases]
+        methods += values_of(self.space.get("method", [])) or ()
+        return bool(self.starts) or any(METHODS[str(name)].fits_head for name in methods)
+
+    def start_policies(self, gpu: bool = False) -> list[Flat]:
+        """What the race chooses from, in order of preference. Empty for a sweep without one."""
+        return start_policies(self.starts, self.fixed, gpu) if self.starts else []
+
+    @cached_property
+    def checked_starts(self) -> list[Flat]:
+        """The starts to validate. The first stands for all built-in ones, and {} for no race."""
+        return self.start_policies()[: 1 if self.starts == "auto" else None] or [{}]
 
     @cached_property
     def bases(self) -> list[tuple[Reader, Flat]]:
@@ -146,7 +171,17 @@ class Sweep(RunSettings):
 
     def base(self, reader: Reader, split: str | None) -> Flat:
         unset = {key: value for key, value in reader.defaults.items() if self.fixed[key] is None}
-        return self.fixed | unset | on_split(reader.overrides, split)
+        return self.fixed | unset | self._before_race | on_split(reader.overrides, split)
+
+    @cached_property
+    def _before_race(self) -> Flat:
+        """What holds of every start, for the decisions that cannot wait for the race."""
+        if not self.starts:
+            return {}
+        size = self.checked_starts[0]["store_size"]
+        unnamed = self.model == "small" and self.source.kind == "none"
+        pretrained: Flat = {"source.kind": "published"} if unnamed else {}
+        return pretrained | {"image_size": size, "store_size": size}
 
     def settings_by_dataset(self, policy: Flat) -> Iterator[tuple[Reader, RunSettings]]:
         return ((reader, RunSettings.from_flat(base | policy)) for reader, base in self.bases)
@@ -159,9 +194,13 @@ class Sweep(RunSettings):
         """
         inherited = without_augmentation(winner or {})
         base = self.base(reader, split) | inherited
+        if name in HEAD_BASELINES and name not in self.policies:
+            return head_baseline_policy(name, winner or {}, self.base(reader, split))
         if name not in self.policies:
             return baseline_policy(name, reader, split, self.space, base) | inherited
         own = on_split(self.policies[name], split)
+        if self.starts:
+            return inherited | own
         unlike = any(own.get(key, base[key]) != base[key] for key in _TRAINING_METHOD_KEYS)
         return own if unlike or RunSettings.from_flat(base | own).conflict() else inherited | own
 
@@ -180,9 +219,10 @@ class Sweep(RunSettings):
         first = {key: extremes_of(self.space[key])[0] for key in self.space}
         first |= {key: own[0] for key, own in values.items() if own}
         changes = [{key: v} for key in keys if key not in crossed for v in values[key][1:]]
-        for point in product(*(values[key] for key in crossed)):
+        points = list(product(*(values[key] for key in crossed)))
+        for start, point in product(self.checked_starts, points):
             for change in ({}, *changes):
-                yield first | dict(zip(crossed, point, strict=True)) | change
+                yield start | first | dict(zip(crossed, point, strict=True)) | change
 
     def edge_cases(self) -> Iterator[Flat]:
         """Policies to validate. If the search space allows an invalid policy, one is among these."""
@@ -194,7 +234,7 @@ class Sweep(RunSettings):
 
     @property
     def known_baselines(self) -> list[str]:
-        return [*BASELINES, *self.policies]
+        return list(dict.fromkeys([*BASELINES, *HEAD_BASELINES, *self.policies]))
 
 
 def _factories_in(content: object, naming: bool = False) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from pipelines.fields import Flat
-from pipelines.metrics import Metric
+from pipelines.metrics import Metric, first_unbeaten
 from search.record import SHARED
 from search.sweep import Combine
 from search.sweep.objective import combined
@@ -58,6 +58,7 @@ class Judge:
 
     def __init__(self, evidence: Evidence, metric: Metric, combine: Combine, part: str) -> None:
         self.evidence, self.metric, self.combine, self.part = evidence, metric, combine, part
+        self.after_race = bool(evidence.record.last_launch().settings.get("starts"))
         self.complete = [c for c in evidence.candidates if evidence.fault(c) is None]
         self.baselines = [c for c in self.complete if c.trial_id is None]
 
@@ -68,8 +69,16 @@ class Judge:
     def winner(self, scopes: Sequence[str], splits: Sequence[str], name: str) -> Candidate | None:
         """The best on val among the finalists of `scopes`."""
         finalists = [c for c in self.complete if c.trial_id is not None and c.scope in scopes]
-        best = max(finalists, key=lambda c: self.val_score(c, splits), default=None)
-        return best and replace(best, name=name)
+        return replace(self._best(finalists, splits), name=name) if finalists else None
+
+    def _best(self, candidates: Sequence[Candidate], splits: Sequence[str]) -> Candidate:
+        """The first with the best score on val. After a race, the first not clearly beaten."""
+        scores = [self.val_score(candidate, splits) for candidate in candidates]
+        if not self.after_race:
+            return candidates[int(np.argmax(np.round(scores, 12)))]
+        samples = [self.evidence.sample(candidates[0], split, "val") for split in splits]
+        images = len({(each.dataset, int(row)) for each in samples for row in each.examples})
+        return candidates[first_unbeaten(scores, images)]
 
     def compare(self, winners: Sequence[Candidate], splits: Sequence[str]) -> Comparison:
         contenders = [*winners, *self.baselines]
@@ -82,9 +91,10 @@ class Judge:
         policies = [
             self._result(c, splits, accuracy[c.name], objective.get(c.name)) for c in contenders
         ]
-        # A tie goes to the baseline, and then to the shared winner: the simpler choice.
-        order = policies[len(winners) :] + policies[: len(winners)]
-        recommended = max(order, key=lambda policy: round(policy.val_score, 12)).name
+        # A tie goes to the simpler choice: a baseline, and then the shared winner. After a race the
+        # winner has the settings that are usually best, and val may be tiny, so there it goes first.
+        order = contenders if self.after_race else [*self.baselines, *winners]
+        recommended = self._best(order, splits).name
         cost = accuracy[DATASET_WINNER].versus.get(SEARCHED) if DATASET_WINNER in accuracy else None
         return Comparison(
             recommended=recommended, policies=policies, sharing_cost=cost, resolution=resolution

@@ -7,6 +7,7 @@ from pipelines.fields import Flat
 from search.engine.steps.trials import Search, Trial
 from search.inputs import Inputs
 from search.record import SHARED
+from search.sweep.baselines import NO_SHIFTED
 from search.sweep.objective import combined
 
 
@@ -38,7 +39,7 @@ def finalists_of(search: Search) -> list[Contender]:
 
 def baselines_of(inputs: Inputs, winners: Mapping[str, Flat]) -> list[Contender]:
     """`winners` holds, by split, the policy that they are to be compared with."""
-    return [
+    baselines = [
         Contender(
             name,
             None,
@@ -47,6 +48,23 @@ def baselines_of(inputs: Inputs, winners: Mapping[str, Flat]) -> list[Contender]
         )
         for name in inputs.sweep.baselines
     ]
+    return [each for each in baselines if not _repeats_winner(inputs, each, winners)]
+
+
+def _repeats_winner(inputs: Inputs, baseline: Contender, winners: Mapping[str, Flat]) -> bool:
+    """After a race, a baseline that only takes away what the winner does not use is left out."""
+    data = inputs.data
+    if not inputs.sweep.starts or baseline.name in inputs.sweep.policies:
+        return False
+    if not winners:  # No finalist completed, so there is no start to inherit.
+        return True
+    if baseline.name == NO_SHIFTED and not any(d.val_is_shifted for d in data.datasets.values()):
+        return True
+    return all(
+        data.settings_for(split, policy).identity()
+        == data.settings_for(split, winners[split]).identity()
+        for split, policy in baseline.policies.items()
+    )
 
 
 def _best(search: Search, searched: str, splits: Sequence[str]) -> list[Trial]:

@@ -1,10 +1,14 @@
 """The search: trials of the policies that the sampler suggests, scored on val."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
+from statistics import fmean
 
 from search.engine.planner import SEARCH, Plan
 from search.engine.recording import Result
+from search.engine.steps.finalists import Contender, finalists_of
 from search.engine.steps.step import Step, StepContext
 from search.engine.steps.trials import Search, Trial
 from search.record import Row
@@ -15,8 +19,14 @@ class SearchStep(Step):
 
     def __init__(self, context: StepContext) -> None:
         super().__init__(context)
-        self.search = Search(self.inputs, self.record)
         self._open_jobs: Counter[int] = Counter()  # waiting or running, by trial
+
+    @cached_property
+    def search(self) -> Search:
+        return Search(self.inputs, self.record)
+
+    def finalists(self) -> list[Contender]:
+        return finalists_of(self.search)
 
     def start(self) -> None:
         search = self.search
@@ -43,9 +53,11 @@ class SearchStep(Step):
         return len(self._open_jobs) < 2 * slots and self._open_trial()
 
     def should_stop(self, plan: Plan, result: Result) -> bool:
-        (split,), scores = plan.job.runs, [epoch.score for epoch in result.epochs]
+        trial, scores = self._trial_of(plan), [epoch.score for epoch in result.epochs]
         epochs = plan.job.settings.train.epochs
-        return self.search.should_stop(self._trial_of(plan), split, epochs, scores)
+        # The stopping rule must hear of every split, even once one has decided.
+        stops = [self.search.should_stop(trial, split, epochs, scores) for split in plan.job.runs]
+        return any(stops)
 
     def on_runs(self, plan: Plan, runs: Sequence[Row]) -> None:
         trial = self._trial_of(plan)
@@ -57,7 +69,25 @@ class SearchStep(Step):
         assert plan.trial_id is not None
         return self.search.trials[plan.trial_id]
 
+    def _has_time(self, trial_seconds: float, policies: int) -> bool:
+        """For the open trials and one more, and then for the verdict's seeds of `policies`."""
+        seeds, slots = self.inputs.sweep.search.seeds, self.budget.hardware().slots
+        waves = math.ceil((len(self._open_jobs) + 1) / slots) + math.ceil(policies * seeds / slots)
+        return waves * trial_seconds <= self.budget.remaining
+
+    def _wants_trial(self) -> bool:
+        """With `minutes`, the search ends in time for the verdict, once a trial has completed."""
+        sweep, trials = self.inputs.sweep, self.search.finished.values()
+        if sweep.minutes is None:
+            return True
+        if not (seconds := [row["seconds"] for row in trials if row["status"] == "complete"]):
+            return True
+        policies = min(sweep.search.finalists, len(seconds) + 1) + len(sweep.baselines)
+        return self._has_time(fmean(seconds), policies * len(self.search.scopes))
+
     def _open_trial(self) -> bool:
+        if not self._wants_trial():
+            return False
         if trial := self.search.open_trial():
             self._enqueue(trial)
         return trial is not None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from search.engine.budget import Budget
 from search.engine.job_queue import JobQueue
 from search.engine.planner import Plan, Planner
 from search.engine.progress import Progress
@@ -20,6 +21,7 @@ class StepContext:
     planner: Planner
     queue: JobQueue
     progress: Progress
+    budget: Budget
 
 
 class Step(ABC):
@@ -29,7 +31,7 @@ class Step(ABC):
 
     def __init__(self, context: StepContext) -> None:
         self.inputs, self.record, self.planner = context.inputs, context.record, context.planner
-        self.queue, self.progress = context.queue, context.progress
+        self.queue, self.progress, self.budget = context.queue, context.progress, context.budget
 
     @abstractmethod
     def start(self) -> None:

@@ -51,7 +51,10 @@ class Trial:
 
 
 class Search:
-    def __init__(self, inputs: Inputs, record: Record) -> None:
+    """Every policy includes `start`, which is what a race chose. Others' trials are ignored."""
+
+    def __init__(self, inputs: Inputs, record: Record, start: Flat | None = None) -> None:
+        self.start = start or {}
         self.inputs, self.record, self.settings = inputs, record, inputs.sweep.search
         splits, self.datasets = list(inputs.data.splits), inputs.data.dataset_of
         per_split = self.settings.scope == "per_split"
@@ -65,7 +68,6 @@ class Search:
             self.searchers[scope] = Searcher(
                 inputs.sweep, datasets, seed, self._initial_policies(own)
             )
-        self.opened = Counter(row["scope"] for row in suggestions)
         self.exhausted_scopes: set[str] = set() if inputs.sweep.searches else set(self.scopes)
         self.trials = {
             row["trial_id"]: Trial(
@@ -73,6 +75,7 @@ class Search:
             )
             for row in suggestions
         }
+        self.opened = Counter(t.scope for t in self.trials.values() if self._point(t) is not None)
         self.finished = {row["trial_id"]: row for row in record.rows("trials")}
         self._restore()
         earlier = max((row["elapsed"] for row in self.finished.values()), default=0)
@@ -82,7 +85,8 @@ class Search:
 
     @property
     def unfinished(self) -> list[Trial]:
-        return [trial for trial in self.trials.values() if trial.id not in self.finished]
+        trials = (trial for trial in self.trials.values() if trial.id not in self.finished)
+        return [trial for trial in trials if self.start.items() <= trial.policy.items()]
 
     def planned(self) -> int | None:
         """How many trials there will be, if that is known."""
@@ -94,7 +98,8 @@ class Search:
 
     def open_trial(self) -> Trial | None:
         """A new trial, in the scope that has had the fewest, or None when the budget is spent."""
-        limit, minutes = self.settings.trial_limit, self.settings.minutes
+        limit = self.settings.trials if self.start else self.settings.trial_limit
+        minutes = self.settings.minutes
         late = minutes is not None and time.monotonic() - self.began >= 60 * minutes
         for scope in sorted(self.scopes, key=self.opened.__getitem__):
             count = self.opened[scope]
@@ -107,13 +112,16 @@ class Search:
             if (policy := self.searchers[scope].sampler.ask()) is None:
                 self.exhausted_scopes.add(scope)
                 continue
-            trial = Trial(len(self.trials), scope, policy, self.scopes[scope])
-            row = {"trial_id": trial.id, "scope": scope, "policy": json.dumps(policy)}
-            self.record.append("suggestions", [row])
-            self.trials[trial.id] = trial
             self.opened[scope] += 1
-            return trial
+            return self.add_trial(scope, self.start | policy)
         return None
+
+    def add_trial(self, scope: str, policy: Flat) -> Trial:
+        trial = Trial(len(self.trials), scope, policy, self.scopes[scope])
+        row = {"trial_id": trial.id, "scope": scope, "policy": json.dumps(policy)}
+        self.record.append("suggestions", [row])
+        self.trials[trial.id] = trial
+        return trial
 
     def should_stop(self, trial: Trial, split: str, epochs: int, scores: Sequence[float]) -> bool:
         behind = self.searchers[trial.scope].should_stop(trial.id, split, epochs, scores)
@@ -137,7 +145,7 @@ class Search:
         } | {column_of(key): value for key, value in trial.policy.items()}
         self.record.append("trials", [row])
         self.finished[trial.id] = row
-        self.searchers[trial.scope].tell(trial.id, trial.policy, trial.status, score)
+        self._tell(trial, trial.status, score)
         self.any_complete |= trial.status == "complete"
         bad = trial.status == "failed" or (trial.status == "diverged" and not self.any_complete)
         self.consecutive_failures = [*self.consecutive_failures, row] if bad else []
@@ -158,12 +166,22 @@ class Search:
                     "All trials" + ("" if scope == SHARED else f" on {scope}"), rows
                 )
 
+    def _point(self, trial: Trial) -> Flat | None:
+        """The trial's point in the search space, if it has one that the sampler should know of."""
+        point = {key: value for key, value in trial.policy.items() if key not in self.start}
+        in_space = point.keys() <= self.inputs.sweep.space.keys()
+        return point if in_space and self.start.items() <= trial.policy.items() else None
+
+    def _tell(self, trial: Trial, status: Status, score: float | None) -> None:
+        if (point := self._point(trial)) is not None:
+            self.searchers[trial.scope].tell(trial.id, point, status, score)
+
     def _initial_policies(self, splits: Sequence[str]) -> Iterator[Flat]:
         """The policies to try first: the papers' values on top of the sweep file's own.
 
         The first trial is then the `paper` baseline.
         """
-        fixed = self.inputs.data.settings_for(splits[0], {}).flat()
+        fixed = self.inputs.data.settings_for(splits[0], self.start).flat()
         points = [fixed | self.inputs.data.baseline("paper", split) for split in splits]
         yield from points
         optional = contains(self.inputs.sweep.space.get("prime.depth", []), 0)
@@ -179,15 +197,15 @@ class Search:
         for row in self.record.read("epochs").filter(recent).to_pylist():
             curves[row["trial_id"], row["split"]].append(row["score"])
         for (trial_id, split), scores in curves.items():
-            trial = self.trials[trial_id]
-            epochs = self.inputs.data.settings_for(split, trial.policy).train.epochs
-            self.searchers[trial.scope].rule.observe(trial_id, split, epochs, scores)
+            if self._point(trial := self.trials[trial_id]) is not None:
+                epochs = self.inputs.data.settings_for(split, trial.policy).train.epochs
+                self.searchers[trial.scope].rule.observe(trial_id, split, epochs, scores)
         for trial in self.unfinished:
-            self.searchers[trial.scope].sampler.reserve(trial.policy)
+            if (point := self._point(trial)) is not None:
+                self.searchers[trial.scope].sampler.reserve(point)
         # Pruned trials go last, since their final scores are estimated from the complete ones.
         for row in sorted(self.finished.values(), key=lambda row: row["status"] == "pruned"):
-            trial = self.trials[row["trial_id"]]
-            self.searchers[trial.scope].tell(trial.id, trial.policy, row["status"], row["score"])
+            self._tell(self.trials[row["trial_id"]], row["status"], row["score"])
 
 
 def _no_winner_error(which: str, rows: Sequence[Row]) -> InputError:

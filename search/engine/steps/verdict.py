@@ -10,12 +10,12 @@ from functools import cached_property
 
 from pipelines.fields import Flat
 from search.engine.planner import VERDICT, Plan, distinct
-from search.engine.steps.finalists import Contender, baselines_of, finalists_of
+from search.engine.steps.finalists import Contender, baselines_of
+from search.engine.steps.search import SearchStep
 from search.engine.steps.step import Step, StepContext
-from search.engine.steps.trials import Search
 from search.record import SHARED, Row
 from search.record.leftovers import forget_runs_without_weights, remove_checkpoints
-from search.sweep.baselines import without_augmentation
+from search.sweep.baselines import NO_SHIFTED, without_augmentation
 from search.verdict.evidence import Evidence
 from search.verdict.winners import winners_by_split
 
@@ -23,20 +23,21 @@ from search.verdict.winners import winners_by_split
 class VerdictStep(Step):
     stage = VERDICT
 
-    def __init__(self, context: StepContext, search: Search) -> None:
+    def __init__(self, context: StepContext, search_step: SearchStep) -> None:
         super().__init__(context)
-        self.search = search
+        self.search_step = search_step
         self.candidates: list[Row] = []
         self._baselines_wait = False
 
     @cached_property
     def early_plans(self) -> Sequence[Plan]:
-        if without_augmentation(self.inputs.sweep.space):
+        sweep = self.inputs.sweep
+        if sweep.starts or without_augmentation(sweep.space) or NO_SHIFTED in sweep.baselines:
             return ()
         return distinct(self._planned(baselines_of(self.inputs, {}))[1])
 
     def start(self) -> None:
-        finalists = finalists_of(self.search)
+        finalists = self.search_step.finalists()
         inherited = self._common_settings(finalists)
         self._baselines_wait = inherited is None and bool(self.inputs.sweep.baselines)
         if inherited is None:
@@ -61,11 +62,14 @@ class VerdictStep(Step):
         return False
 
     def _common_settings(self, finalists: Iterable[Contender]) -> Mapping[str, Flat] | None:
-        """By split, the non-augmentation settings that all finalists share. None if they differ."""
+        """By split, what the baselines inherit, if all finalists share it. Otherwise None."""
+        whole = NO_SHIFTED in self.inputs.sweep.baselines
         agreed: dict[str, Flat] = {}
-        for finalist in (f for f in finalists if f.scope in (SHARED, *self.search.scopes)):
+        for finalist in (
+            f for f in finalists if f.scope in (SHARED, *self.search_step.search.scopes)
+        ):
             for split, policy in finalist.policies.items():
-                own = without_augmentation(policy)
+                own = policy if whole else without_augmentation(policy)
                 if agreed.setdefault(split, own) != own:
                     return None
         return agreed
@@ -90,7 +94,7 @@ class VerdictStep(Step):
                 "name": contender.name,
                 "trial_id": contender.trial_id,
                 "scope": contender.scope,
-                "after_trials": len(self.search.finished),
+                "after_trials": len(self.search_step.search.finished),
             }
             for seed, plan in self.planner.verdict_plans(contender.policies):
                 plans.append(plan)

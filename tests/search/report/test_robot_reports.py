@@ -10,8 +10,8 @@ from pipelines.jobs import Outcome
 from pipelines.probe import svm
 from search import Results
 from search.figures import Filters, Findings, papers
+from search.report.sentences import conclusion
 from search.report.tables import one_table
-from search.report.text import conclusion
 from tests.support import StandIn, run_here, tiny_sweep, write_photos
 
 LAYERS = ["stage3", "stage1"]

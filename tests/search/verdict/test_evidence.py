@@ -6,7 +6,7 @@ import pytest
 from pipelines.jobs import Outcome
 from search import Results
 from search.report import Report
-from search.report.text import conclusion
+from search.report.sentences import conclusion
 from search.verdict.judge import Difference, PolicyResult
 from tests.support import COLOURS, run_here, tiny_sweep, write_photos
 

@@ -1,0 +1,118 @@
+"""The search after a race: the frozen network with a fitted head, then fine-tuning if time allows."""
+
+from functools import cached_property
+from statistics import fmean
+
+from pipelines.fields import Flat
+from pipelines.metrics import is_clear_gain
+from search.display import duration_text
+from search.engine.steps.finalists import Contender, finalists_of
+from search.engine.steps.race import RaceStep
+from search.engine.steps.search import SearchStep
+from search.engine.steps.step import StepContext
+from search.engine.steps.trials import Search, Trial
+from search.record import SHARED
+
+# How many frozen passes a training step costs. A CPU trains in float32, but embeds in bfloat16.
+STEP_COST_ON_CPU, STEP_COST_ON_GPU = 9, 4
+# The search ends when this many trials in a row have not raised the best score.
+PATIENCE = 12
+
+
+class SearchFromStart(SearchStep):
+    def __init__(self, context: StepContext, race: RaceStep) -> None:
+        super().__init__(context)
+        self.race = race
+        self._ended = False
+        self._earlier_trials = 0
+
+    @cached_property
+    def search(self) -> Search:
+        return Search(self.inputs, self.record, self.race.chosen.policy)
+
+    def start(self) -> None:
+        search = self.search
+        self._earlier_trials = len(search.finished)
+        # An earlier launch, with as many minutes or more, has reached its verdict from this start.
+        judged = {row["after_trials"] for row in self.record.rows("candidates", ["after_trials"])}
+        self._ended = self.race.was_decided and judged == {len(search.finished)}
+        self.progress.begin_search(None, [])
+        frozen = self._frozen_trial
+        for trial in search.unfinished:
+            if trial is frozen or not self._ended:
+                self._enqueue(trial)
+
+    def finalists(self) -> list[Contender]:
+        """A fine-tuned policy goes on to the verdict only if it is clearly better than the frozen."""
+        frozen, score = self._frozen_trial, self._frozen_score
+        best = [c for c in finalists_of(self.search) if c.scope == SHARED][:1]
+        if score is None:
+            return best
+        policies = dict.fromkeys(frozen.splits, frozen.policy)
+        earned = [
+            contender
+            for contender in best
+            if contender.trial_id is not None
+            and is_clear_gain(self.search.finished[contender.trial_id]["score"], score, self._val)
+        ]
+        return [Contender(f"trial {frozen.id}", frozen.id, SHARED, policies), *earned]
+
+    @cached_property
+    def _frozen_trial(self) -> Trial:
+        policy: Flat = self.search.start | {"method": "frozen"}
+        known = (trial for trial in self.search.trials.values() if trial.policy == policy)
+        return next(known, None) or self.search.add_trial(SHARED, policy)
+
+    @property
+    def _frozen_score(self) -> float | None:
+        return self.search.finished[self._frozen_trial.id]["score"]
+
+    @property
+    def _val(self) -> int:
+        return self.race.chosen.images["val"]
+
+    def _wants_trial(self) -> bool:
+        if self._ended or self._frozen_trial.id not in self.search.finished:
+            return False
+        if reason := self._reason_to_end():
+            self.progress.say(reason)
+        self._ended = reason is not None
+        return not self._ended
+
+    def _reason_to_end(self) -> str | None:
+        """Empty where there is nothing to tell the user."""
+        sweep, search, score = self.inputs.sweep, self.search, self._frozen_score
+        if not sweep.procedure.trains_network and not any(
+            sweep.has_effect(k, {}) for k in sweep.space
+        ):
+            return ""
+        if score is not None and not is_clear_gain(1, score, self._val):
+            return "No fine-tuning: val is too small or too easy to show any further gain"
+        own = [search.finished[i] for i in search.searchers[SHARED].policies]
+        scores = [row["score"] or 0 for row in own]
+        recent = min(len(own), len(search.finished) - self._earlier_trials)
+        if recent >= PATIENCE and max(scores[-PATIENCE:]) <= max([score or 0, *scores[:-PATIENCE]]):
+            return f"Ending the search: the last {PATIENCE} trials found nothing better"
+        measured = [row["seconds"] for row in own if row["status"] == "complete"]
+        seconds = fmean(measured) if measured else self._estimated_seconds()
+        # The frozen finalist and the `frozen` baseline cost next to nothing.
+        policies = 1 + len([name for name in sweep.baselines if name != "frozen"])
+        if self._has_time(seconds, policies):
+            return None
+        if own or self._open_jobs:
+            return "Ending the search, to leave time for the verdict"
+        return (
+            f"No fine-tuning: one run would take about {duration_text(seconds)}, and "
+            f"a trial with its verdict needs {1 + policies * sweep.search.seeds}"
+        )
+
+    def _estimated_seconds(self) -> float:
+        chosen, sweep = self.race.chosen, self.inputs.sweep
+        images, passes = chosen.images, float(sum(chosen.images.values()))
+        if sweep.procedure.trains_network:
+            step = STEP_COST_ON_GPU if self.budget.hardware().gpu else STEP_COST_ON_CPU
+            passes += sweep.train.epochs * step * (images["train"] + images["val"] / 3)
+        models = sum(
+            1 if d.one_model else len(d.splits) for d in self.inputs.data.datasets.values()
+        )
+        return passes * chosen.seconds_per_image * models / len(self.inputs.data.datasets)
