@@ -16,11 +16,12 @@ from pipelines.models.devices import autocast, half_precision
 from pipelines.settings import RunSettings
 from pipelines.training import distributed
 from pipelines.training.attack import pgd
+from pipelines.training.optimizer import build_optimizer, set_rate, zero_missing_momentum
 from pipelines.training.schedule import Plateau, rate_at
 
 
 class Trainer:
-    """SGD on `rows` of `images`, against PGD if `radius` is set.
+    """Gradient descent on `rows` of `images`, against PGD if `radius` is set.
 
     An epoch's randomness depends on the seed and its number alone, so a restored trainer goes on
     exactly as it would have. The batches do not depend on the policy, which pairs policies' runs.
@@ -44,28 +45,15 @@ class Trainer:
         self.train, self.seed, self.radius = settings.train, seed, radius
         self.augment, self.view = training_view(settings).to(self.device), evaluation_view(settings)
         self.epoch, self.plateau = 0, Plateau()
-        self.optimizer = torch.optim.SGD(
-            [parameter for parameter in model.parameters() if parameter.requires_grad],
-            momentum=self.train.momentum,
-            weight_decay=self.train.weight_decay,
-            fused=self.device.type in ("cpu", "cuda"),  # fused, a loss scaler needs no host check
-        )
+        self.optimizer = build_optimizer(self.model, self.train, self.device)
         self.scaler = torch.amp.GradScaler(
             self.device.type, enabled=half_precision(self.device) == torch.float16
         )
         self._zero_missing_momentum()
 
     def _zero_missing_momentum(self) -> None:
-        """Gives every parameter a momentum buffer before the loss scaler can skip a step.
-
-        Fused SGD allocates the buffers uninitialised in its first step, and a step that overflows
-        does not fill them. Starting from zero gives the same update as a first step.
-        """
-        if self.scaler.is_enabled() and self.train.momentum:
-            for parameter in self.optimizer.param_groups[0]["params"]:
-                state = self.optimizer.state[parameter]
-                if state.get("momentum_buffer") is None:
-                    state["momentum_buffer"] = torch.zeros_like(parameter)
+        if self.scaler.is_enabled():
+            zero_missing_momentum(self.optimizer)
 
     def train_epoch(self) -> Tensor:
         """The mean loss, still on the device: reading it is the epoch's only synchronisation."""
@@ -82,7 +70,7 @@ class Trainer:
         self.model.train()
         for step, images in enumerate(self.images.batches(rows)):
             rate = rate_at(self.train, self.epoch + step / len(order), self.plateau)
-            self.optimizer.param_groups[0]["lr"] = rate
+            set_rate(self.optimizer, rate)
             total += self._step(self.augment(images), targets[step])
         self.epoch += 1
         distributed.share_statistics(self.model)
@@ -94,7 +82,10 @@ class Trainer:
                 scale = 256 if self.scaler.is_enabled() else 1
                 images = pgd(self.model, images, targets, self.radius, scale)
         with autocast(self.device):
-            loss = functional.cross_entropy(self.learner(images), targets)
+            smoothing = self.train.label_smoothing or 0.0
+            loss = functional.cross_entropy(
+                self.learner(images), targets, label_smoothing=smoothing
+            )
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()

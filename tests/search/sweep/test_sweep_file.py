@@ -94,7 +94,7 @@ def test_notepads_unicode_gives_the_clean_result(load):
         ("prime.depth: [1, 2, 3]", "image_size: {low: 32, high: 64}", "should be a list"),
         ("trials: 24", "sampler: grid", "a grid needs a step"),
         ("trials: 24", "baselines: [trivial]", "trivial is not among"),
-        ("small", "resnet18.a1_in1k", "source: {kind: published"),
+        ("small", "resnet18.a1_in1k\nsource.kind: robust", "names published weights"),
     ],
 )
 def test_a_mistake_is_named(load, old, new, message):
