@@ -1,4 +1,4 @@
-"""Feeds a device from the image store, with no DataLoader and no waiting for the device."""
+"""Turns stored images into batches on a device, without a DataLoader or a synchronisation."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from pipelines.images.store import ImageStore
 from pipelines.images.stream import Shards
 from pipelines.resources import Resources
 
-# The part of a run's share of GPU memory that its images may take. The network needs the rest.
+# A dataset is kept on the GPU if it takes at most this fraction of the run's GPU memory.
 RESIDENT_SHARE = 0.3
 
 
 @dataclass(frozen=True)
 class Images:
-    """uint8 pixels ``(N, S, S, 3)``: on `device`, or streamed to it from the host or from shards."""
+    """A dataset's uint8 pixels ``(N, S, S, 3)``, kept on `device`, in host memory or in shards."""
 
     pixels: Tensor | Shards
     device: torch.device
@@ -33,16 +33,16 @@ class Images:
         assert isinstance(self.pixels, Tensor), "only a source dataset is kept in shards"
         return len(self.pixels)
 
-    def arranged(
+    def in_reading_order(
         self, order: np.ndarray, rows: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """`order`, which indexes `rows`, in the sequence in which they are quickest to read."""
+        """Rearranges `order`, which indexes `rows`, so that each shard is read once an epoch."""
         if isinstance(self.pixels, Tensor):
             return order
         return order.ravel()[self.pixels.arranged(rows[order.ravel()], random)].reshape(order.shape)
 
     def batches(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
-        """Floats ``(B, 3, S, S)`` in [0, 1], channels-last, for batches of rows on the CPU."""
+        """For each CPU tensor of row numbers, channels-last floats ``(B, 3, S, S)`` in [0, 1]."""
         held = self.pixels
         if isinstance(held, Tensor):
             stream = (held.index_select(0, b.to(held.device, non_blocking=True)) for b in batches)
@@ -69,8 +69,8 @@ def epoch_order(
 ) -> np.ndarray:
     """Indices into `labels` ``(steps, batch)``: about one pass, in batches that are all full.
 
-    Balanced, every class fills an equal share. That is sampling inversely to class size, without
-    the variance of drawing with replacement.
+    With `balanced`, every class appears equally often. This has the effect of sampling with weights
+    inverse to class size, without the variance of drawing with replacement.
     """
     batch_size = min(batch_size, len(labels))
     total = round(len(labels) / batch_size) * batch_size

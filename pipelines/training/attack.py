@@ -1,4 +1,4 @@
-"""The L2 attack that adversarial pre-training trains against."""
+"""The attack used in adversarial pre-training: projected gradient descent (PGD) in the L2 norm."""
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +10,11 @@ STEPS = 3
 def pgd(
     model: nn.Module, images: Tensor, labels: Tensor, radius: float, scale: float = 1
 ) -> Tensor:
-    """Projected gradient ascent on the loss, within `radius` of each image and within [0, 1].
+    """Perturbs each image to raise its loss, by at most `radius` in L2 norm and within [0, 1].
 
-    Takes three steps of 2/3 of the radius along each image's unit gradient. The model is attacked
-    in evaluation mode, so its statistics stay as they are. `scale` multiplies the loss, to keep
-    half-precision gradients from vanishing.
+    Takes three steps of 2/3 of the radius along each image's normalised gradient. The model is in
+    evaluation mode meanwhile, so its batch norm statistics do not change. `scale` multiplies the
+    loss, to keep float16 gradients from underflowing.
     """
     was_training = model.training
     model.eval()
@@ -25,11 +25,11 @@ def pgd(
             loss = functional.cross_entropy(model(attacked), labels, reduction="sum")
             (gradient,) = torch.autograd.grad(loss * scale, attacked)
         gradient = gradient.nan_to_num_(0, 0, 0)
-        change = attacked.detach() - images + gradient * (2 * radius / STEPS / _length(gradient))
-        attacked = (images + change * (radius / _length(change)).clamp_(max=1)).clamp_(0, 1)
+        change = attacked.detach() - images + gradient * (2 * radius / STEPS / _l2_norm(gradient))
+        attacked = (images + change * (radius / _l2_norm(change)).clamp_(max=1)).clamp_(0, 1)
     model.train(was_training)
     return attacked
 
 
-def _length(images: Tensor) -> Tensor:
+def _l2_norm(images: Tensor) -> Tensor:
     return torch.linalg.vector_norm(images, dim=(1, 2, 3), keepdim=True).clamp_(min=1e-20)

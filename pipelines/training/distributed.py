@@ -1,4 +1,4 @@
-"""This process's part in data-parallel training. Alone, every function here does nothing."""
+"""Helpers for data-parallel training. In a single process, they leave their arguments unchanged."""
 
 from typing import Any
 
@@ -14,39 +14,41 @@ def rank() -> int:
     return distributed.get_rank() if is_parallel() else 0
 
 
-def count() -> int:
+def world_size() -> int:
     return distributed.get_world_size() if is_parallel() else 1
 
 
-def own_part(rows: Tensor, dim: int = 0) -> Tensor:
-    return rows.tensor_split(count(), dim)[rank()]
+def local_slice(rows: Tensor, dim: int = 0) -> Tensor:
+    """This rank's share of `rows`."""
+    return rows.tensor_split(world_size(), dim)[rank()]
 
 
-def summed(values: Tensor) -> Tensor:
+def sum_over_ranks(values: Tensor) -> Tensor:
+    """Sums in place."""
     if is_parallel():
         distributed.all_reduce(values)
     return values
 
 
-def as_the_first_says(answer: bool, device: torch.device) -> bool:
-    """So that no rank takes another path than the others."""
+def broadcast_flag(flag: bool, device: torch.device) -> bool:
+    """Rank 0's value of `flag`, so that every rank takes the same branch."""
     if not is_parallel():
-        return answer
-    return bool(summed(torch.tensor(float(answer and not rank()), device=device)))
+        return flag
+    return bool(sum_over_ranks(torch.tensor(float(flag and not rank()), device=device)))
 
 
-def synchronised(model: nn.Module) -> nn.Module:
-    """`model`, with its gradients averaged over the ranks."""
+def data_parallel(model: nn.Module) -> nn.Module:
+    """Wraps `model` so that its gradients are averaged over the ranks."""
     if not is_parallel():
         return model
-    # Buffers are shared once an epoch, by `share_statistics`. torch 2.13 renamed the option.
+    # Buffers are averaged once an epoch instead, by `average_buffers`. torch 2.13 renamed the option.
     option = "forward_sync_buffers" if torch.__version__ >= "2.13" else "broadcast_buffers"
     options: dict[str, Any] = {option: False}
     return nn.parallel.DistributedDataParallel(model, **options)
 
 
-def share_statistics(model: nn.Module) -> None:
-    """Each rank's batch statistics come from its own images, so all take the mean."""
+def average_buffers(model: nn.Module) -> None:
+    """Averages batch norm's running statistics, which each rank computed from its own images."""
     for buffer in model.buffers() if is_parallel() else ():
         if buffer.is_floating_point():
-            summed(buffer).div_(count())
+            sum_over_ranks(buffer).div_(world_size())

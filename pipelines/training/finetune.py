@@ -1,4 +1,4 @@
-"""A run that trains the network on its split."""
+"""The `finetune` method: trains a network on one split, then predicts its evaluation sets."""
 
 from collections.abc import Iterator
 from dataclasses import replace

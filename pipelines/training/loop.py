@@ -1,4 +1,4 @@
-"""Takes a trainer through its epochs: scores each, keeps the one that counts, and checkpoints."""
+"""Runs a trainer's epochs, with validation after each one and periodic checkpoints."""
 
 import math
 import time
@@ -41,9 +41,11 @@ def fit(
     metric: Metric = "accuracy",
     best_epoch: bool = False,
 ) -> Generator[Epoch, None, Outcome]:
-    """Yields every epoch, also those before a checkpoint, and leaves the chosen one's weights.
+    """Trains to the end of the schedule, yielding every epoch, including any from a checkpoint.
 
-    The outcome has that epoch's predictions on val, unless it came from a checkpoint.
+    The model ends with the last epoch's weights or, with `best_epoch`, those that scored highest on
+    the validation set. The outcome has that epoch's validation predictions, unless the epoch ran
+    before the checkpoint.
     """
     labels = dataset.collection.labels[split.val]
     cells = cells_of(metric, labels, dataset.collection.groups[split.val])
@@ -64,13 +66,15 @@ def fit(
         loss = float(trainer.train_epoch())
         logits = trainer.logits(split.val).cpu()
         if not math.isfinite(loss) or not logits.isfinite().all():
-            error = "the loss is no longer finite; a lower learning rate usually mends this"
+            error = "the loss is no longer finite; a lower learning rate usually fixes this"
             return Outcome("diverged", split.name, epoch=trainer.epoch, error=error)
-        trainer.plateau.note(float(cross_entropy(logits, torch.from_numpy(labels))), trainer.train)
-        answers = logits.argmax(1).int().numpy()
-        score = score_of(metric, answers == labels, cells)
+        trainer.plateau.update(
+            float(cross_entropy(logits, torch.from_numpy(labels))), trainer.train
+        )
+        predicted = logits.argmax(1).int().numpy()
+        score = score_of(metric, predicted == labels, cells)
         if not best_epoch or all(score > earlier.score for earlier in history):
-            predictions = {"val": answers}
+            predictions = {"val": predicted}
             if best_epoch:
                 best = {key: value.clone() for key, value in trainer.model.state_dict().items()}
         history.append(Epoch(trainer.epoch, loss, score, time.monotonic() - started))

@@ -1,4 +1,4 @@
-"""Pre-trains a source model, against PGD where epsilon is above 0."""
+"""Pre-trains the model that fine-tuning starts from, adversarially if epsilon is above 0."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -16,10 +16,10 @@ from pipelines.training.loop import fit, trainer_for
 
 def pretrain(job: Pretraining, dataset: Dataset, resources: Resources) -> Iterator[Epoch | Outcome]:
     (split,) = dataset.splits.values()
-    # Another sweep that shares the cache may want it too.
+    # The lock stops another sweep that shares the cache from training the same model at once.
     with nullcontext() if distributed.rank() else building(job.target):
         outcome = Outcome("complete")
-        if not distributed.as_the_first_says(job.target.exists(), device_for(resources)):
+        if not distributed.broadcast_flag(job.target.exists(), device_for(resources)):
             trainer = trainer_for(job, dataset, split, resources, job.radius)
             outcome = yield from fit(job, trainer, dataset, split, resources)
             if outcome.status == "complete" and not distributed.rank():

@@ -1,4 +1,4 @@
-"""The learning rate: falling linearly, or divided whenever the validation loss stalls."""
+"""Learning rate schedules: linear decay, or a cut whenever the validation loss stops improving."""
 
 import math
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ from pipelines.settings import TrainSettings
 
 @dataclass
 class Plateau:
-    """What the `plateau` schedule remembers."""
+    """The `plateau` schedule's state: the lowest loss, the epochs since, and the cuts so far."""
 
     best: float = math.inf
     waited: int = 0
     drops: int = 0
 
-    def note(self, loss: float, train: TrainSettings) -> None:
+    def update(self, loss: float, train: TrainSettings) -> None:
         self.waited = 0 if loss < self.best else self.waited + 1
         self.best = min(self.best, loss)
         if self.waited >= train.patience:
@@ -29,5 +29,5 @@ def rate_at(train: TrainSettings, epoch: float, plateau: Plateau) -> float:
 
 
 def has_ended(train: TrainSettings, epoch: int, plateau: Plateau) -> bool:
-    """On a plateau schedule, also when the last rate has stalled too."""
+    """True after the last epoch, or when the loss stalls again after the last allowed cut."""
     return epoch >= train.epochs or (train.schedule == "plateau" and plateau.drops > train.drops)

@@ -1,4 +1,4 @@
-"""The one training loop, for CPU and GPU, fine-tuning and pre-training."""
+"""Trains a network one epoch at a time. Fine-tuning and pre-training share it, on every device."""
 
 from dataclasses import asdict
 from typing import Any
@@ -16,15 +16,17 @@ from pipelines.models.devices import autocast, half_precision
 from pipelines.settings import RunSettings
 from pipelines.training import distributed
 from pipelines.training.attack import pgd
+from pipelines.training.cuda_graph import StepGraph
 from pipelines.training.schedule import Plateau, rate_at
 
 
 class Trainer:
-    """SGD on `rows` of `images`, against PGD if `radius` is set.
+    """SGD on the given `rows` of `images`. A `radius` above 0 makes it adversarial training.
 
-    An epoch's randomness depends on the seed and its number alone, so a restored trainer goes on
-    exactly as it would have. The batches do not depend on the policy, which pairs policies' runs.
-    Under torch.distributed, each rank takes its part of every batch.
+    An epoch's randomness depends only on the seed and the epoch's number, so training resumes
+    exactly from a checkpoint. The order of the images does not depend on the augmentation, so two
+    policies with the same seed are compared on the same batches. Under torch.distributed, each rank
+    takes a slice of every batch.
     """
 
     def __init__(
@@ -39,7 +41,7 @@ class Trainer:
     ) -> None:
         self.device = images.device
         self.model = model.placed(self.device)
-        self.learner = distributed.synchronised(self.model)
+        self.parallel_model = distributed.data_parallel(self.model)
         self.images, self.labels, self.rows = images, labels, rows
         self.train, self.seed, self.radius = settings.train, seed, radius
         self.augment, self.view = training_view(settings).to(self.device), evaluation_view(settings)
@@ -48,12 +50,17 @@ class Trainer:
             [parameter for parameter in model.parameters() if parameter.requires_grad],
             momentum=self.train.momentum,
             weight_decay=self.train.weight_decay,
-            fused=self.device.type in ("cpu", "cuda"),  # fused, a loss scaler needs no host check
+            # The fused step skips an overflow on the device, without making the host wait.
+            fused=self.device.type in ("cpu", "cuda"),
         )
         self.scaler = torch.amp.GradScaler(
             self.device.type, enabled=half_precision(self.device) == torch.float16
         )
         self._zero_missing_momentum()
+        # A user's own network or transform may do something different in Python at every step.
+        self.graph = StepGraph(
+            self.device.type == "cuda" and not settings.factories and not distributed.is_parallel()
+        )
 
     def _zero_missing_momentum(self) -> None:
         """Gives every parameter a momentum buffer before the loss scaler can skip a step.
@@ -68,14 +75,14 @@ class Trainer:
                     state["momentum_buffer"] = torch.zeros_like(parameter)
 
     def train_epoch(self) -> Tensor:
-        """The mean loss, still on the device: reading it is the epoch's only synchronisation."""
+        """Returns the mean loss as a tensor on the device, without waiting for the device."""
         torch.manual_seed(seed_of(self.seed, "augment", self.epoch) + distributed.rank())
         random = np.random.default_rng(seed_of(self.seed, "order", self.epoch))
         labels = self.labels[self.rows]
         order = epoch_order(labels, self.train.batch_size, self.train.balanced, random)
-        order = self.images.arranged(order, self.rows, random)
+        order = self.images.in_reading_order(order, self.rows, random)
         rows, targets = (
-            distributed.own_part(torch.from_numpy(a[order]), 1) for a in (self.rows, labels)
+            distributed.local_slice(torch.from_numpy(a[order]), 1) for a in (self.rows, labels)
         )
         targets = targets.to(self.device, non_blocking=True)
         total = torch.zeros((), device=self.device)
@@ -85,36 +92,47 @@ class Trainer:
             self.optimizer.param_groups[0]["lr"] = rate
             total += self._step(self.augment(images), targets[step])
         self.epoch += 1
-        distributed.share_statistics(self.model)
-        return distributed.summed(total) / (len(order) * distributed.count())
+        distributed.average_buffers(self.model)
+        return distributed.sum_over_ranks(total) / (len(order) * distributed.world_size())
 
     def _step(self, images: Tensor, targets: Tensor) -> Tensor:
+        loss = self.graph.run(self._compute_gradients, images, targets)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return loss
+
+    def _compute_gradients(self, images: Tensor, targets: Tensor) -> Tensor:
+        """Repositions every parameter's gradient, and returns the loss.
+
+        On a GPU this is recorded once and replayed: see `StepGraph` for what it may contain. Each
+        replay writes to the same gradient tensors, so nothing else may set them to None.
+        """
+        self.optimizer.zero_grad()
         if self.radius:
             with autocast(self.device):
                 scale = 256 if self.scaler.is_enabled() else 1
                 images = pgd(self.model, images, targets, self.radius, scale)
         with autocast(self.device):
-            loss = functional.cross_entropy(self.learner(images), targets)
+            loss = functional.cross_entropy(self.parallel_model(images), targets)
         self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.optimizer.zero_grad()
         return loss.detach()
 
     def logits(self, rows: np.ndarray) -> Tensor:
         """Float32 ``(len(rows), classes)``, on the device."""
         self.model.eval()
         with torch.no_grad(), autocast(self.device):
-            # Every rank has an image, even where there are fewer images than ranks.
-            places = distributed.own_part(torch.arange(max(len(rows), distributed.count())))
-            own = torch.from_numpy(rows)[places.clamp(max=len(rows) - 1)]
-            batches = self.images.batches(own.split(self.train.batch_size))
+            # With fewer images than ranks, the last is repeated so that no rank is left empty.
+            positions = distributed.local_slice(
+                torch.arange(max(len(rows), distributed.world_size()))
+            )
+            local_rows = torch.from_numpy(rows)[positions.clamp(max=len(rows) - 1)]
+            batches = self.images.batches(local_rows.split(self.train.batch_size))
             logits = torch.cat([self.model(self.view(images)).float() for images in batches])
         if not distributed.is_parallel():
             return logits
-        everyones = logits.new_zeros(max(len(rows), distributed.count()), logits.shape[1])
-        everyones[places] = logits
-        return distributed.summed(everyones)[: len(rows)]
+        gathered = logits.new_zeros(max(len(rows), distributed.world_size()), logits.shape[1])
+        gathered[positions] = logits
+        return distributed.sum_over_ranks(gathered)[: len(rows)]
 
     def state(self) -> dict[str, Any]:
         parts: dict[str, Any] = {

@@ -34,10 +34,10 @@ from pipelines.worker import execute
 folder, rank = Path(sys.argv[1]), int(sys.argv[2])
 torch.distributed.init_process_group("gloo", f"file://{folder}/group", world_size=2, rank=rank)
 job, dataset = pickle.loads((folder / "job").read_bytes())
-for name, wrap in (("unshared", lambda model: model), ("shared", ranks.synchronised)):
+for name, wrap in (("unshared", lambda model: model), ("shared", distributed.data_parallel)):
     if rank == 0 and job.target.exists():
         job.target.remove()
-    with patch.object(ranks, "synchronised", side_effect=wrap) as spy:
+    with patch.object(distributed, "data_parallel", side_effect=wrap) as spy:
         *epochs, outcome = execute(job, dataset, Resources(checkpoint_seconds=math.inf))
     (model,) = spy.call_args.args
     torch.save(model.state_dict(), folder / f"{name}{rank}.pt")
@@ -73,7 +73,9 @@ def test_shards_give_each_row_its_picture_and_are_read_once_an_epoch(planned, mo
         np.random.default_rng(0),
     )
     rows, examples = np.arange(120), dataset.collection.manifest.to_pylist()
-    order = images.arranged(epoch_order(dataset.collection.labels, 8, False, random), rows, random)
+    order = images.in_reading_order(
+        epoch_order(dataset.collection.labels, 8, False, random), rows, random
+    )
     streamed = torch.cat(list(images.batches(torch.from_numpy(order)))).permute(0, 2, 3, 1) * 255
     expected = np.array([load(examples[row], job.store.preprocessing) for row in order.ravel()])
     assert sorted(order.ravel()) == list(rows)
@@ -127,7 +129,7 @@ def test_the_papers_schedules(settings, losses, rates):
     train, plateau, used = TrainSettings(lr=0.01, schedule="plateau", **settings), Plateau(), []
     while not has_ended(train, len(used), plateau):
         used.append(rate_at(train, len(used), plateau))
-        plateau.note(losses[len(used) - 1], train)
+        plateau.update(losses[len(used) - 1], train)
     assert used == pytest.approx(rates)
 
 

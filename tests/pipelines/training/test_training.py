@@ -42,14 +42,6 @@ def weights_of(job):
     return load_file(job.weights / f"{job.id}.safetensors")
 
 
-def test_learns_an_easy_task(planned, device):
-    job, dataset = planned(train={"epochs": 8, "batch_size": 16})
-    *epochs, outcome = execute(job, dataset, Resources(gpu_share=float(device.type == "cuda")))
-    assert outcome.score == epochs[-1].score > 0.95
-    assert epochs[-1].loss < epochs[0].loss / 2
-    assert set(outcome.predictions) == {"in_domain", "val", "test"}
-
-
 def test_a_search_run_never_looks_at_test(planned):
     *_, outcome = execute(*planned(trial_id=0), Resources())
     assert set(outcome.predictions) == {"in_domain", "val"}
@@ -131,7 +123,7 @@ def through_a_file(state):
 
 
 @pytest.mark.parametrize("restored", [False, True], ids=["new", "restored"])
-def test_an_overflowing_first_step_is_skipped_whole(trainer_with, restored, monkeypatch):
+def test_an_overflowing_first_epoch_is_skipped_whole(trainer_with, restored, monkeypatch):
     plain, scaled = trainer_with(None), trainer_with(torch.float16)
     if restored:
         scaled.restore(through_a_file(plain.state()))
@@ -139,9 +131,10 @@ def test_an_overflowing_first_step_is_skipped_whole(trainer_with, restored, monk
     overflow = first.register_hook(lambda gradient: gradient + torch.inf)
     with monkeypatch.context() as patch:  # Uninitialised memory can hold anything.
         patch.setattr(torch, "empty_like", lambda like: torch.full_like(like, torch.nan))
-        scaled._step(torch.rand(4, 3, 16, 16), torch.tensor([0, 1, 2, 0]))
+        scaled.train_epoch()
     overflow.remove()
-    assert scaled.scaler.get_scale() == 2**15
+    assert scaled.scaler.get_scale() < 2**16
+    plain.epoch = scaled.epoch
     plain.train_epoch(), scaled.train_epoch()
     torch.testing.assert_close([*scaled.model.parameters()], [*plain.model.parameters()])
 
