@@ -8,7 +8,7 @@ CANDIDATES = python$(VERSION) python3 python "$$(uv python find --system $(VERSI
 PYTHON ?= $(shell for name in $(CANDIDATES); do \
 	"$$name" $(IS_RIGHT_VERSION) 2>/dev/null && echo "$$name" && break; done)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu-check
 
 demo: $(INSTALLED)
 	$(BIN)/augtune run --out sweeps/demo
@@ -24,6 +24,13 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+# Installs nothing. It uses .venv if that is ready, and otherwise the python3 on the path, since a
+# GPU image often has its own torch. `make gpu-check GPU_PYTHON=...` names another.
+GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,python3)
+
+gpu-check:
+	$(GPU_PYTHON) -m tests.gpu $(ARGS)
 
 .venv/made-by-$(VERSION):
 	@"$(PYTHON)" $(IS_RIGHT_VERSION) 2>/dev/null || { \

@@ -14,6 +14,15 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 torch.set_num_threads(1)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a CUDA GPU, and is skipped without one")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+
+
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("AUGTUNE_CACHE", str(tmp_path / "cache"))
@@ -81,8 +90,6 @@ def s3(s3_endpoint, monkeypatch):
     return Location(f"s3://{name}")
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU")
     return torch.device(request.param)

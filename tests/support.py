@@ -1,4 +1,8 @@
-"""Small datasets, and ways to run a sweep: through the command, or in this process without Ray."""
+"""Small datasets, single jobs, and ways to run a sweep through the command or without Ray.
+
+Only the functions that need `search` import it. The GPU tests use the others, and must run on
+Python 3.12, where `search` cannot be imported.
+"""
 
 import itertools
 import subprocess
@@ -10,18 +14,15 @@ import yaml
 from PIL import Image
 
 from pipelines import worker
+from pipelines.datasets import divide
+from pipelines.datasets.readers.folders import Folders
 from pipelines.images.build import prepare
-from pipelines.jobs import Epoch, Outcome, Pretraining
-from pipelines.keys import seed_of
+from pipelines.images.store import ImageStore
+from pipelines.jobs import Epoch, Outcome, Pretraining, Training
+from pipelines.keys import key_of, seed_of
 from pipelines.resources import Resources
-from pipelines.settings import RunSettings
-from search.engine.coordinator import Coordinator
-from search.engine.launch import begin_launch, inputs_for, refuse_changed_settings
-from search.engine.progress import Progress
-from search.engine.recording import Result
-from search.inputs import Inputs
-from search.record import Record
-from search.sweep.loading import load_sweep
+from pipelines.settings import PROTOCOLS, RunSettings
+from pipelines.storage import Location
 
 AUGTUNE = str(Path(sys.executable).with_name("augtune"))
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
@@ -71,7 +72,35 @@ def build_store_here(store, dataset):
     prepare(store, dataset.collection.manifest, lambda _: None, map)
 
 
+def training_job(entry, folder, changes, seed=1, protocol="holdout", map_blocks=map):
+    """A job that keeps its weights and scores test, and its dataset, for a `folders` entry."""
+    folder, settings, reader = Location(folder), settings_of(changes), Folders(**entry)
+    name, collection = reader.title, reader.collection(folder / "cache")
+    dataset = divide(name, collection, PROTOCOLS[protocol], {name: name})
+    store = ImageStore.of(collection.manifest, settings.preprocessing, folder / "cache")
+    prepare(store, collection.manifest, lambda _: None, map_blocks)
+    run_id = key_of(settings.identity(), seed, protocol)
+    job = Training(
+        id=run_id,
+        settings=settings,
+        seed=seed,
+        dataset=name,
+        store=store,
+        start=None,
+        checkpoint=folder / "checkpoints" / f"{run_id}.pt",
+        runs={name: run_id},
+        metric="accuracy",
+        best_epoch=not PROTOCOLS[protocol].holds_out,
+        weights=folder / "weights",
+        scores_test=True,
+    )
+    return job, dataset
+
+
 def prepared(content, *assignments):
+    from search.inputs import Inputs
+    from search.sweep.loading import load_sweep
+
     inputs = Inputs(load_sweep(content, assignments))
     inputs.build_stores(build_store_here)
     return inputs
@@ -79,6 +108,13 @@ def prepared(content, *assignments):
 
 def run_here(content, out, *assignments, execute=worker.execute, slots=2, events=None):
     """As Tune would, taking the running jobs' epochs in turn. Quits after `events`, like a kill."""
+    from search.engine.coordinator import Coordinator
+    from search.engine.launch import begin_launch, inputs_for, refuse_changed_settings
+    from search.engine.progress import Progress
+    from search.engine.recording import Result
+    from search.record import Record
+    from search.sweep.loading import load_sweep
+
     sweep, record = load_sweep(content, assignments), Record(out)
     refuse_changed_settings(record, sweep)
     inputs = inputs_for(record, sweep)

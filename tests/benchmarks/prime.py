@@ -1,13 +1,23 @@
-"""`Prime` at width 3 and exact depth 3, beside torchvision's AugMix and any other peer."""
+"""`Prime` at width 3 and exact depth 3, beside AugMix, kornia and any other PRIME.
+
+kornia has neither PRIME nor AugMix. Its RandAugment applies 3 operations to an image, and PRIME 9.
+"""
 
 import pkgutil
 from functools import partial
 
 import torch
+from kornia.augmentation.auto import RandAugment
 from torchvision.transforms import v2
 
 from pipelines.augment import Prime
-from tests.benchmarks.timing import one_by_one, print_rates, seconds_per_call, thread_counts
+from tests.benchmarks.timing import (
+    one_by_one,
+    print_rates,
+    rounds_on,
+    seconds_per_call,
+    thread_counts,
+)
 
 BATCH = 32
 
@@ -23,8 +33,11 @@ def main(options):
                 "Prime": partial(Prime(depth=3, width=3), as_trained),
                 "AugMix, uint8 (depth 1 to 3)": partial(one_by_one, v2.AugMix(), pixels),
                 "AugMix, uint8, depth 3": partial(one_by_one, v2.AugMix(chain_depth=3), pixels),
+                "kornia RandAugment, 3 operations": partial(
+                    torch.no_grad()(RandAugment(n=3, m=10).to(options.device)), images
+                ),
             }
-            seconds = seconds_per_call(calls)
+            seconds = seconds_per_call(calls, rounds_on(options.device))
             if peers:  # One call may take ten seconds.
                 slow = {path: partial(peer, images) for path, peer in peers.items()}
                 seconds |= seconds_per_call(slow, rounds=3)

@@ -140,7 +140,7 @@ def compare(work, top, cores, peers):
 
 def main(options):
     if options.device != "cpu":
-        print("These sweeps are sized for a CPU. On a GPU, see the `gpu` benchmark.")
+        print("These sweeps are sized for a CPU. On a GPU, see the `trial` benchmark.")
         return
     for work in WORKLOADS[options.size]:
         with tempfile.TemporaryDirectory() as top:

@@ -13,6 +13,11 @@ def thread_counts(options):
         yield threads
 
 
+def rounds_on(device):
+    """A GPU's times vary less than those of a shared CPU."""
+    return 31 if device == "cpu" else 7
+
+
 def clock():
     """On one CPU thread, the process's own time, which other programs hardly disturb."""
     if torch.cuda.is_initialized():

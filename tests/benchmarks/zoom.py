@@ -7,7 +7,13 @@ from kornia.augmentation import RandomResizedCrop
 from torchvision.transforms import v2
 
 from pipelines.augment import RandomZoom
-from tests.benchmarks.timing import one_by_one, print_rates, seconds_per_call, thread_counts
+from tests.benchmarks.timing import (
+    one_by_one,
+    print_rates,
+    rounds_on,
+    seconds_per_call,
+    thread_counts,
+)
 
 BATCH = 32
 WINDOWS = {"scale": (0.25, 1.0), "ratio": (1.0, 1.0)}
@@ -26,4 +32,5 @@ def main(options):
                 "kornia": partial(RandomResizedCrop((size, size), **WINDOWS), images),
                 "torchvision, uint8 in and out": partial(one_by_one, crop, pixels),
             }
-            print_rates(f"{size} px, threads: {threads}", seconds_per_call(calls), BATCH)
+            seconds = seconds_per_call(calls, rounds_on(options.device))
+            print_rates(f"{size} px, threads: {threads}", seconds, BATCH)

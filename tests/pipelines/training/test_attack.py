@@ -8,7 +8,6 @@ from pipelines.resources import Resources
 from pipelines.training.attack import pgd
 from pipelines.training.loop import fit, trainer_for
 from pipelines.worker import execute
-from search.engine.planner import Planner
 from tests.support import prepared, tiny_sweep
 
 
@@ -53,6 +52,8 @@ def test_leaves_the_model_as_it_was(case):
 
 
 def test_adversarial_pretraining_keeps_more_accuracy_under_attack(photos, tmp_path):
+    from search.engine.planner import Planner  # Not at the top: `make gpu-check` loads this file.
+
     source = {"kind": "pretrain", "format": "shapes", "train": {"epochs": 15, "lr": 0.05}}
     inputs = prepared(tiny_sweep(photos, image_size=24, source=source))
     accuracy = {}
