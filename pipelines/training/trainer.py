@@ -16,7 +16,6 @@ from pipelines.models.devices import autocast, half_precision
 from pipelines.settings import RunSettings
 from pipelines.training import distributed
 from pipelines.training.attack import pgd
-from pipelines.training.cuda_graph import StepGraph
 from pipelines.training.schedule import Plateau, rate_at
 
 
@@ -57,10 +56,6 @@ class Trainer:
             self.device.type, enabled=half_precision(self.device) == torch.float16
         )
         self._zero_missing_momentum()
-        # A user's own network or transform may do something different in Python at every step.
-        self.graph = StepGraph(
-            self.device.type == "cuda" and not settings.factories and not distributed.is_parallel()
-        )
 
     def _zero_missing_momentum(self) -> None:
         """Gives every parameter a momentum buffer before the loss scaler can skip a step.
@@ -96,17 +91,13 @@ class Trainer:
         return distributed.sum_over_ranks(total) / (len(order) * distributed.world_size())
 
     def _step(self, images: Tensor, targets: Tensor) -> Tensor:
-        loss = self.graph.run(self._compute_gradients, images, targets)
+        loss = self._compute_gradients(images, targets)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         return loss
 
     def _compute_gradients(self, images: Tensor, targets: Tensor) -> Tensor:
-        """Repositions every parameter's gradient, and returns the loss.
-
-        On a GPU this is recorded once and replayed: see `StepGraph` for what it may contain. Each
-        replay writes to the same gradient tensors, so nothing else may set them to None.
-        """
+        """Repositions every parameter's gradient, and returns the loss."""
         self.optimizer.zero_grad()
         if self.radius:
             with autocast(self.device):

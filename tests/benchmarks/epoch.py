@@ -36,11 +36,6 @@ def main(options):
         trainers = {
             k: trainer_of(shared | own, count, options.device) for k, own in policies.items()
         }
-        if options.device != "cpu":
-            for name, policy in policies.items():
-                eager = trainer_of(shared | policy, count, options.device)
-                eager.graph.enabled = False
-                trainers[f"{name}, no CUDA graph"] = eager
         seconds = seconds_per_call({k: t.train_epoch for k, t in trainers.items()}, rounds, least=0)
         print(f"{size} px, batches of {batch}, threads: {threads}")
         for name, own in seconds.items():

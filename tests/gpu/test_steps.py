@@ -10,7 +10,6 @@ from torch.nn.utils import parameters_to_vector
 
 from pipelines.images.batches import Images
 from pipelines.models.zoo import model_for
-from pipelines.training.cuda_graph import StepGraph
 from pipelines.training.trainer import Trainer
 from tests.support import settings_of
 
@@ -99,52 +98,6 @@ def test_an_epoch_never_waits_for_the_gpu(half, room, use_precision):
         trainer.logits(trainer.rows)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("model", "radius"),
-    [
-        ("small", 0.2),
-        ("resnet18", 0),
-        ("alexnet", 0),
-        ("mobilenetv3_small_050", 0),
-        ("test_vit", 0),
-    ],
-)
-def test_a_cuda_graph_changes_no_result(model, radius, use_precision, check_difference):
-    """AlexNet has dropout, so its replays must also draw the same random numbers."""
-    use_precision(torch.bfloat16)
-    # At other sizes, AlexNet's adaptive pooling adds its gradients in no fixed order.
-    changes, updates = {"model": model, "image_size": 224 if model == "alexnet" else 64}, []
-    for enabled in (False, True):
-        trainer = trainer_on(CUDA, changes, radius)
-        trainer.graph.enabled = enabled
-        trainer.train_epoch()
-        trainer.logits(trainer.rows)
-        updates.append(update_in_an_epoch(trainer))
-        assert trainer.graph.enabled == enabled
-    check_difference(relative_error(*updates), 1e-3)
-
-
-@pytest.mark.gpu
-def test_a_step_that_reads_from_the_gpu_is_not_recorded():
-    graph, values = StepGraph(enabled=True), torch.arange(5.0, device=CUDA)
-    results = [float(graph.run(lambda x: x * float(x), value)) for value in values]
-    assert results == [0, 1, 4, 9, 16]
-
-
-@pytest.mark.gpu
-def test_inputs_of_a_new_shape_are_recorded_again():
-    graph = StepGraph(enabled=True)
-    for length in (4, 4, 4, 4, 1, 1, 1, 1):
-        values = torch.rand(length, device=CUDA)
-        assert torch.equal(graph.run(torch.neg, values), -values)
-
-
-@pytest.mark.gpu
-def test_a_users_own_code_is_not_recorded():
-    assert not trainer_on(CUDA, {"transform": "torch.nn:Tanh"}).graph.enabled
 
 
 @pytest.mark.gpu
