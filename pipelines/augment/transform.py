@@ -50,7 +50,7 @@ class DrawnTransform(BatchTransform, ABC):
 def to_device(tensors: Sequence[Tensor], device: torch.device) -> list[Tensor]:
     """Queues copies of CPU tensors. A copy to a GPU is asynchronous only from pinned memory."""
     if device.type == "cuda":
-        tensors = [tensor.pin_memory() for tensor in tensors]
+        tensors = [tensor.contiguous().pin_memory() for tensor in tensors]
     return [tensor.to(device, non_blocking=True) for tensor in tensors]
 
 
