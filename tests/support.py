@@ -7,6 +7,7 @@ Python 3.12, where `search` cannot be imported.
 import itertools
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from PIL import Image
 from pipelines import worker
 from pipelines.datasets import divide
 from pipelines.datasets.readers.folders import Folders
+from pipelines.datasets.subsets import capped
 from pipelines.images.build import prepare
 from pipelines.images.store import ImageStore
 from pipelines.jobs import Epoch, Outcome, Pretraining, Training
@@ -106,8 +108,20 @@ def prepared(content, *assignments):
     return inputs
 
 
-def run_here(content, out, *assignments, execute=worker.execute, slots=2, events=None):
+def run_here(
+    content,
+    out,
+    *assignments,
+    execute=worker.execute,
+    slots=2,
+    events=None,
+    clock=time.time,
+    progress=None,
+    threads=1,
+    seconds=0,
+):
     """As Tune would, taking the running jobs' epochs in turn. Quits after `events`, like a kill."""
+    from search.engine.budget import Budget, Hardware
     from search.engine.coordinator import Coordinator
     from search.engine.launch import begin_launch, inputs_for, refuse_changed_settings
     from search.engine.progress import Progress
@@ -120,8 +134,9 @@ def run_here(content, out, *assignments, execute=worker.execute, slots=2, events
     inputs = inputs_for(record, sweep)
     inputs.build_stores(build_store_here)
     begin_launch(record, sweep, inputs)
-    coordinator = Coordinator(inputs, record, Progress())
-    resources = Resources(checkpoint_seconds=inputs.sweep.resources.checkpoint_seconds)
+    budget = Budget(sweep.minutes, hardware=lambda: Hardware(slots), clock=clock)
+    coordinator = Coordinator(inputs, record, progress or Progress(), budget)
+    resources = Resources(threads, checkpoint_seconds=inputs.sweep.resources.checkpoint_seconds)
     running = []
     for _ in itertools.islice(itertools.count(), events):
         while len(running) < slots and (job := coordinator.next_job(slots)):
@@ -139,7 +154,7 @@ def run_here(content, out, *assignments, execute=worker.execute, slots=2, events
             continue
         if isinstance(event, Outcome):
             result.outcomes += [event, *stream]
-            result.done = True
+            result.done, result.seconds = True, seconds
         else:
             result.epochs.append(event)
         if coordinator.on_result(job.id, result):
@@ -163,6 +178,7 @@ class StandIn:
             job.target.write_bytes(b"")
             yield Outcome("complete", score=0.5)
             return
+        dataset = capped(dataset, job.settings.max_images)
         labels, classes = dataset.collection.labels, len(dataset.collection.classes)
         for name in job.runs:
             quality = self.quality(job.settings, name)

@@ -65,7 +65,7 @@ def shapes_of(
 
 def load_trained(settings: RunSettings, classes: int, state: Mapping[str, Tensor]) -> nn.Module:
     """Rebuilds a run's network, or its backbone and probe. It takes `evaluation_view` images."""
-    model = model_for(settings, classes).placed(torch.device("cpu"))
+    model = model_for(settings, classes, blank=True).placed(torch.device("cpu"))
     if not settings.procedure.has_linear_head:
         model.load_state_dict(state)
         return model.eval()

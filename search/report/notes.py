@@ -67,20 +67,13 @@ def _on_baselines(evidence: Evidence, launch: Launch) -> Iterator[str]:
     tuned = list(without_augmentation(launch.settings["space"]))
     winners = winners_by_split(evidence)
     differences = other_differences(evidence, winners) if winners else {}
+    baselines = len(differences)
     for name, meaning in _HEAD_BASELINES.items():
         if name not in launch.settings["policies"] and differences.pop(name, None) is not None:
             yield f"The baseline {name} is {meaning}."
     if alike := [name for name, keys in differences.items() if not keys]:
-        every = len(alike) == sum(
-            c.trial_id is None and not evidence.fault(c) for c in evidence.candidates
-        )
-        who = (
-            "Every baseline"
-            if every
-            else f"Each of {', '.join(alike)}"
-            if alike[1:]
-            else f"The baseline {alike[0]}"
-        )
+        who = f"Each of {', '.join(alike)}" if alike[1:] else f"The baseline {alike[0]}"
+        who = "Every baseline" if len(alike) == baselines else who
         how = f": it was trained with the same {', '.join(tuned)}" if tuned else ""
         yield f"{who} differs from the searched policy in the augmentation alone{how}."
     for name, keys in differences.items():

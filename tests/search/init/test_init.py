@@ -3,10 +3,10 @@ import json
 import jsonschema
 import pytest
 import yaml
+from search.init.sizing import Machine
 
 from pipelines.errors import InputError
 from search.init import write_sweep_for
-from search.init.sizing import Machine
 from search.inputs import Inputs
 from search.report import report_of
 from search.sweep.loading import SCHEMA, load_sweep

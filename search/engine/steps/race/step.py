@@ -31,7 +31,7 @@ FIRST_SAMPLE, ENOUGH = (4, 40), (10, 100)
 ROUND_GROWTH, WINNER_GROWTH = 3, 16
 # The share of the budget that challengers get: when time is short, and when the favourite leaves some.
 LEAST_SHARE, MOST_SHARE = 0.08, 0.3
-TIMING_SECONDS = 2
+TIMING_SECONDS, OVERTIME_SECONDS = 2, 5
 # Loading a network takes seconds, so a round that has less than this is not begun.
 SHORTEST_ROUND_SECONDS = 12
 
@@ -216,6 +216,8 @@ class RaceStep(Step):
             target = samples.at_least(WINNER_GROWTH * (winner.size or 0))
             seconds = self.budget.remaining - self._head_seconds(winner, self._fits(winner, target))
             yield from self._track.embed([winner], target, seconds)
+            # Where loading has used up the time, a few seconds more buy a far better model.
+            yield from self._track.embed([winner], self._size(*ENOUGH), OVERTIME_SECONDS)
             size = samples.largest_within(winner.cached)
             if size < target or size == everything or self._fits(winner, everything) <= size:
                 return size
