@@ -8,6 +8,7 @@ from pipelines.fields import ARGUMENT_SECTIONS, leaves
 from pipelines.settings import RunSettings
 from search.sweep import Published, Sweep
 from search.sweep.loading import SCHEMA
+from search.sweep.starts import MAX_STARTS, is_start_key
 from search.sweep.validation import OVERRIDABLE, READERS
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -67,6 +68,14 @@ def entry_of(reader, meanings):
     }
 
 
+def starts_of(run):
+    """`auto`, one start, or a list of them. A start is a model's name or a mapping of settings."""
+    settings = with_arguments(section({key: ref(key) for key in run if is_start_key(key)}))
+    start = {"anyOf": [{"type": "string"}, settings | {"type": "object", "required": ["model"]}]}
+    listed = {"type": "array", "items": start, "minItems": 1, "maxItems": MAX_STARTS}
+    return {"anyOf": [start, listed, NULL]}
+
+
 def sweep_schema():
     meanings, run = documented("sweep-file.md"), leaves(RunSettings)
 
@@ -74,7 +83,7 @@ def sweep_schema():
         key = key if key in meanings else key.removeprefix("source.")
         return schema | {"description": meanings[key][1]}
 
-    special = ("data", "space", "policies", "published")
+    special = ("data", "starts", "space", "policies", "published")
     plain = {key: leaf for key, leaf in leaves(Sweep).items() if key not in special}
     entries = [
         {"if": {"properties": {"kind": {"const": kind}}}}
@@ -94,6 +103,7 @@ def sweep_schema():
     whole = {
         "extends": {"type": "string"},
         "data": {"anyOf": [{"type": "array", "items": ref("dataset")}, ref("dataset")]},
+        "starts": starts_of(run),
         "space": with_arguments(space),
         "policies": {"type": ["object", "null"], "additionalProperties": with_arguments(policy)},
         "published": {"type": "array", "items": Published.model_json_schema()},
