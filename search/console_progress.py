@@ -17,7 +17,7 @@ from search.engine.recording import Result
 from search.record import SHARED, Row
 from search.sweep.starts import searched_part
 
-SHOWN_TRIALS, SHOWN_JOBS = 5, 8
+SHOWN_TRIALS, SHOWN_JOBS, SHOWN_SPLITS = 5, 8, 4
 # Without a terminal, a long job prints a progress line at least this often.
 HEARTBEAT_SECONDS = 60
 VERDICT = "Verdict runs"
@@ -104,11 +104,13 @@ class ConsoleProgress(Progress):
 
     def run_ended(self, plan: Plan, runs: Sequence[Row]) -> None:
         self.jobs.pop(plan.job.id, None)
+        ending = ", ".join(f"{run['split']}: {_ending(run)}" for run in runs[:SHOWN_SPLITS])
+        ending += f" and {len(runs) - SHOWN_SPLITS} more" if runs[SHOWN_SPLITS:] else ""
         if plan.stage == "verdict" and self.stage != VERDICT:
-            self._log(f"baseline run on {runs[0]['split']}: {_ending(runs[0])}")
+            self._log(f"baseline run on {ending}")
         elif plan.stage == "verdict":
             self.done += 1
-            self._log(f"verdict run {self._count()} on {runs[0]['split']}: {_ending(runs[0])}")
+            self._log(f"verdict run {self._count()} on {ending}")
 
     def trial_ended(self, row: Row, policy: Flat) -> None:
         self._rank(row, policy)

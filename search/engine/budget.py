@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 # After the last job: stopping Ray, and computing and printing the verdict.
-CLOSING_SECONDS = 5
+CLOSING_SECONDS = 6
 # Fetching weights converts them too. Time past this much is taken to be the download.
 CONVERSION_SECONDS = 10
 

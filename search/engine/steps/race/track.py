@@ -24,8 +24,8 @@ from search.sweep.starts import start_name
 
 # Embedding goes in rounds of at most this long and this many rows a job, to report its progress.
 ROUND_SECONDS, ROUND_ROWS = 30, 50_000
-# The parts that choose between networks.
-RACED_PARTS = ("train", "val")
+# The parts that a run needs before the verdict.
+RACED_PARTS = ("train", "in_domain", "val")
 
 
 @dataclass(eq=False)
