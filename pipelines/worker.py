@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pipelines.datasets import Dataset, Split
-from pipelines.datasets.subsets import capped, merged
+from pipelines.datasets.samples.subsets import capped, merged
 from pipelines.factories import unpack
 from pipelines.jobs import Epoch, Extraction, Job, Outcome, Pretraining, Training, weights_file
 from pipelines.metrics import cells_of, score_of

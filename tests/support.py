@@ -17,7 +17,7 @@ from PIL import Image
 from pipelines import worker
 from pipelines.datasets import divide
 from pipelines.datasets.readers.folders import Folders
-from pipelines.datasets.subsets import capped
+from pipelines.datasets.samples.subsets import capped
 from pipelines.images.build import prepare
 from pipelines.images.store import ImageStore
 from pipelines.jobs import Epoch, Outcome, Pretraining, Training

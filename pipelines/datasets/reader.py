@@ -8,10 +8,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from pipelines.datasets.limit import limited
+from pipelines.datasets.samples.limit import limited
 from pipelines.datasets.listing import entries
 from pipelines.datasets.manifest import Collection
-from pipelines.datasets.translation import translated
+from pipelines.datasets.shifts.translation import translated
 from pipelines.errors import InputError, listing
 from pipelines.fields import BySplit, Flat, PathSetting, PathsSetting, Settings
 from pipelines.storage import Location

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from pipelines.settings.head import HeadKind
+from pipelines.settings.sections.head import HeadKind
 
 
 @dataclass(frozen=True)

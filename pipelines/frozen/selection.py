@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pipelines.frozen.head import Examples, Recipe, fit_head
 from pipelines.metrics import ONE_SIDED_95
-from pipelines.settings.head import DEFAULT_PENALTIES, HeadSettings
+from pipelines.settings.sections.head import DEFAULT_PENALTIES, HeadSettings
 
 FOLDS = 5
 # By default the shifted photos together make up at least this share of the loss.

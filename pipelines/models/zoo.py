@@ -13,7 +13,7 @@ from pipelines.fields import Flat
 from pipelines.models.classifier import EMBEDDING, Classifier, HeadOnEmbedding, Layer, LinearProbe
 from pipelines.models.initialisation import ZeroInitialisation
 from pipelines.settings import RunSettings
-from pipelines.settings.network import is_timm
+from pipelines.settings.sections.network import is_timm
 
 SMALL_WIDTHS = (16, 32, 64, 128)
 

@@ -1,9 +1,9 @@
 """The settings of one run. It avoids importing torch, so reading a sweep or a record is quick."""
 
 from pipelines.augment.kinds.prime import PrimeSettings
-from pipelines.settings.head import HeadSettings
+from pipelines.settings.sections.head import HeadSettings
 from pipelines.settings.methods import METHODS, Method
-from pipelines.settings.probe import ProbeSettings
+from pipelines.settings.sections.probe import ProbeSettings
 from pipelines.settings.protocols import PROTOCOLS, Protocol, ProtocolName
 from pipelines.settings.run import (
     AUGMENTATIONS,
@@ -15,8 +15,8 @@ from pipelines.settings.run import (
     is_built,
     turned_on_by,
 )
-from pipelines.settings.source import SOURCE_LOCATIONS, SourceSettings
-from pipelines.settings.train import TrainSettings
+from pipelines.settings.sections.source import SOURCE_LOCATIONS, SourceSettings
+from pipelines.settings.sections.train import TrainSettings
 
 __all__ = [
     "AUGMENTATIONS",

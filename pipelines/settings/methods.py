@@ -36,7 +36,7 @@ class Method:
 
 
 class FineTune(Method):
-    runner = "pipelines.training.finetune:finetune"
+    runner = "pipelines.training.methods.finetune:finetune"
     timer = "pipelines.speed:time_training"
     sections = ("train",)
 
@@ -70,7 +70,7 @@ class Frozen(Method):
 class ProbeThenFineTune(Method):
     """LP-FT (Kumar et al. 2022): fine-tuning that starts from a head fitted on frozen features."""
 
-    runner = "pipelines.training.lp_ft:lp_ft"
+    runner = "pipelines.training.methods.lp_ft:lp_ft"
     timer = "pipelines.speed:time_training"
     sections = ("train", "head")
     has_linear_head = True

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 from pydantic import BaseModel
 
-from pipelines.datasets.subsets import capped, merged
+from pipelines.datasets.samples.subsets import capped, merged
 from pipelines.fields import Flat
 from pipelines.jobs import Job, Pace, Pretraining, Training
 from pipelines.keys import key_of

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from pipelines.datasets import Dataset
-from pipelines.datasets.subsets import capped
+from pipelines.datasets.samples.subsets import capped
 from pipelines.jobs import Epoch, Job, Outcome, Pretraining, Status, Training
 from search.engine.planner import Plan
 from search.record import Record, Row

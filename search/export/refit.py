@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pipelines.datasets import Dataset
-from pipelines.datasets.subsets import capped, for_refit
+from pipelines.datasets.samples.subsets import capped, for_refit
 from pipelines.errors import InputError
 from pipelines.fields import Flat
 from pipelines.images.build import prepare

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pipelines.datasets import Reader
 from pipelines.fields import Flat, flatten
 from pipelines.settings import AUGMENTATIONS, METHODS, PrimeSettings, augmentation_of
-from pipelines.settings.head import DEFAULT_PENALTIES
+from pipelines.settings.sections.head import DEFAULT_PENALTIES
 from search.sweep.space import Space, contains
 
 _FLIPS_ONLY: Flat = {key: value for kind in AUGMENTATIONS for key, value in kind.off.items()}

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from pipelines.datasets import AnyReader
 from pipelines.errors import InputError, did_you_mean, listing
-from pipelines.fields import ARGUMENT_SECTIONS, Flat, flatten, leaves, nest, on_split, splits_named
+from pipelines.fields import ARGUMENT_SECTIONS, Flat, Value, flatten, leaves, nest, on_split, splits_named
 from pipelines.settings import METHODS, RunSettings, is_built, turned_on_by
-from pipelines.settings.network import names_weights, weights_conflict
+from pipelines.settings.sections.network import names_weights, weights_conflict
 from search.sweep.baselines import BASELINES
 from search.sweep.settings import ALL_POLICIES, DEFAULT_MINUTES, Sweep
 from search.sweep.space import Range, dimension_of, values_of
@@ -234,7 +234,7 @@ def _conflicts(sweep: Sweep) -> Iterator[str]:
 
 def _weights_without_a_source(sweep: Sweep) -> Iterator[str]:
     """A run's settings cannot tell a written `source.kind: none` from the default, but a sweep can."""
-    written = [sweep.source.kind] if "kind" in sweep.source.model_fields_set else []
+    written: list[Value] = [sweep.source.kind] if "kind" in sweep.source.model_fields_set else []
     models = values_of(sweep.space.get("model", [sweep.model])) or ()
     cases = [(models, values_of(sweep.space.get("source.kind", written)) or ())]
     for policy in sweep.policies.values():

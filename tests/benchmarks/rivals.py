@@ -17,6 +17,7 @@ import numpy as np
 
 from search.runtime.local.start import local_ray
 from tests.benchmarks.rival_scripts import frozen, tune_optuna
+from tests.benchmarks.rival_scripts.features import Features
 from tests.benchmarks.rival_scripts.ours import Ours
 from tests.benchmarks.rival_scripts.tasks import tasks_in
 
@@ -89,7 +90,7 @@ def _scripts(task, measured, folder):
         return {"seconds_each": frozen.extract(network, task.train[:TIMED_PHOTOS])[1]}
 
     def script(network, case):
-        features, photos = frozen.Features(network, task, folder), task.train + task.labelled(*case)
+        features, photos = Features(network, task, folder), task.train + task.labelled(*case)
         model = frozen.classifier(features.of(photos), [photo.label for photo in photos])
         return {
             "accuracy": task.accuracy(model.predict(features.of(task.scored))),
@@ -114,7 +115,7 @@ def _tuned(task, case, measured, folder):
     photos, features, seconds = task.train + task.labelled(*case), {}, SEARCH_SECONDS
     for network in frozen.NETWORKS:
         if seconds + (own := measured("script", network, task.name, *case)["seconds"]) <= 60 * LONG:
-            features[network], seconds = frozen.Features(network, task, folder), seconds + own
+            features[network], seconds = Features(network, task, folder), seconds + own
     labels, shifted = np.array([p.label for p in photos]), np.arange(len(photos)) >= len(task.train)
     by_network = {network: own.of(photos) for network, own in features.items()}
     best = tune_optuna.search(by_network, labels, shifted, seed=case[1])

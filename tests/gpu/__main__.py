@@ -17,6 +17,7 @@ TESTS = [
     "tests/gpu",
     "tests/pipelines/augment/test_behaviour.py",
     "tests/pipelines/augment/test_formulas.py",
+    "tests/pipelines/frozen/test_embedding.py",
     "tests/pipelines/probe/test_svm_path.py",
     "tests/pipelines/training/test_attack.py",
 ]

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipelines.datasets.copies.lookalikes import Lookalikes
 from pipelines.datasets.manifest import Dataset, Split, lost_classes
-from pipelines.datasets.subsets import merged
+from pipelines.datasets.samples.subsets import merged
 from pipelines.images.store import ImageStore
 from pipelines.settings import Protocol
 

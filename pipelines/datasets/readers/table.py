@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-from pipelines.datasets.folds import Folds, held_out
+from pipelines.datasets.shifts.folds import Folds, held_out
 from pipelines.datasets.listing import as_name
 from pipelines.datasets.manifest import Collection, manifest_of
 from pipelines.datasets.reader import Reader

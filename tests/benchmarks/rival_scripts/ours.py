@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 
-from pipelines.datasets.subsets import capped
+from pipelines.datasets.samples.subsets import capped
 from pipelines.storage import Location
 from search import Results, load_model
 from search.engine.steps.race.samples import Samples
@@ -21,7 +22,18 @@ from search.record import Record
 from search.runtime.local.start import environment
 from search.sweep.loading import load_sweep
 from search.sweep.starts import is_start_key
-from tests.support import augtune, run_here
+from tests.benchmarks.rival_scripts.features import Features
+from tests.benchmarks.rival_scripts.frozen import NETWORKS, SIZE
+from tests.support import AUGTUNE, run_here
+
+# One scored photo in this many also goes through the exported model's own `predict`.
+CHECKED = 100
+
+
+def augtune(*arguments, env):
+    done = subprocess.run([AUGTUNE, *map(str, arguments)], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr
+    return done
 
 
 @contextmanager
@@ -84,23 +96,23 @@ class Ours:
         datasets = SweepData(record.last_launch().sweep, Location(self.cache)).datasets
         samples = Samples({n: capped(d, policy["max_images"]) for n, d in datasets.items()}, None)
         return {
-            "accuracy": self.task.accuracy(self._answers(top / "out" / "export", chosen["name"])),
+            "accuracy": self.task.accuracy(self._answers(top / "out" / "export")),
             "name": chosen["name"],
             "start": {key: value for key, value in policy.items() if is_start_key(key)},
             "images": samples.count(samples.sizes[-1]),
         }
 
-    def _answers(self, export, start):
-        """A frozen network's embeddings of the scored photos are computed once, by `predict`."""
-        model, file = load_model(export, "cpu"), self.cache / f"{self.task.name} {start}.pt"
-        frozen = model.settings.method == "frozen"
-        if frozen and file.exists():
-            head, features = model.network, functional.normalize(torch.load(file))
-            scores = functional.linear(features, head.weight, head.bias)
-            return [model.classes[at] for at in scores.argmax(1).tolist()]
-        seen = []
-        model.network.embedding.register_forward_hook(lambda *call: seen.append(call[2]))
-        answers = [one.predicted for one in model.predict([p.file for p in self.task.scored])]
-        if frozen:
-            torch.save(torch.cat(seen), file)
+    def _answers(self, export):
+        """The exported head, on the cached features of a frozen network that the scripts use too."""
+        model, scored = load_model(export, "cpu"), self.task.scored
+        settings, head = model.settings, model.network
+        shared = settings.source.weights in NETWORKS and settings.size == SIZE
+        if settings.method != "frozen" or not shared:
+            return [one.predicted for one in model.predict([photo.file for photo in scored])]
+        features = Features(settings.source.weights, self.task, self.cache.parent).of(scored)
+        unit = functional.normalize(torch.from_numpy(features))
+        scores = functional.linear(unit, head.weight, head.bias)
+        answers = [model.classes[at] for at in scores.argmax(1).tolist()]
+        own = [one.predicted for one in model.predict([photo.file for photo in scored[::CHECKED]])]
+        assert sum(a != b for a, b in zip(own, answers[::CHECKED], strict=True)) <= 1
         return answers

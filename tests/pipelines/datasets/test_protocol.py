@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipelines.datasets import Collection, divide
-from pipelines.datasets.folds import held_out
+from pipelines.datasets.shifts.folds import held_out
 from pipelines.datasets.manifest import PARTS, manifest_of
 from pipelines.datasets.protocol import SAME_OBJECTS
 from pipelines.settings import PROTOCOLS

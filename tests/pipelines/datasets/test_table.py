@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pipelines.datasets import divide
-from pipelines.datasets.folds import held_out
+from pipelines.datasets.shifts.folds import held_out
 from pipelines.datasets.manifest import manifest_of
 from pipelines.datasets.readers.table import Table, read_table
 from pipelines.errors import InputError

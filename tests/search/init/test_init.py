@@ -3,17 +3,15 @@ import json
 import jsonschema
 import pytest
 import yaml
-from search.init.sizing import Machine
 
 from pipelines.errors import InputError
-from search.init import write_sweep_for
+from search.init import draft, write_sweep_for
 from search.inputs import Inputs
 from search.report import report_of
 from search.sweep.loading import SCHEMA, load_sweep
 from tests.layouts import COLOURS, write_all, write_image
 from tests.support import StandIn, augtune, run_here
 
-LAPTOP = Machine(cores=2, gpus=0)
 CLASSES = ("cup", "mug", "pot")
 
 
@@ -28,9 +26,9 @@ def write(top, pattern, names=("",), each=6):
 
 @pytest.fixture
 def init(tmp_path):
-    def run(data, machine=LAPTOP, **options):
+    def run(data, **options):
         file = tmp_path / "sweep.yaml"
-        said = write_sweep_for(str(data), file, force=True, machine=machine, **options)
+        said = write_sweep_for(str(data), file, force=True, **options)
         jsonschema.validate(yaml.safe_load(file.read_text()), json.loads(SCHEMA.read_text()))
         return Inputs(load_sweep(file)), "\n".join(said)
 
@@ -44,14 +42,13 @@ def sizes(inputs):
     return {s.name: (len(s.train) + len(s.in_domain), len(s.val) + len(s.test)) for s in splits}
 
 
-def test_class_folders_are_scored_on_moved_images_and_the_verdict_says_so(init, tmp_path):
-    inputs, said = init(write(tmp_path / "my photos: 写真 #1", "{label}", each=12))
-    assert sizes(inputs) == dict.fromkeys(["fold1", "fold2", "fold3"], (24, 12))
+def test_class_folders_are_scored_on_corrupted_images_and_the_verdict_says_so(init, tmp_path):
+    inputs, said = init(write(tmp_path / "my photos: 写真 #1", "{label}", each=10))
+    assert sizes(inputs) == {"fold1": (24, 6)}
     assert "class folders" in said
-    record = run_here(
-        tmp_path / "sweep.yaml", tmp_path / "out", "search.trials=2", execute=StandIn()
-    )
-    assert "are moved by 20%" in " ".join(report_of(record).notes)
+    changes = "starts=null", "search.trials=2"
+    record = run_here(tmp_path / "sweep.yaml", tmp_path / "out", *changes, execute=StandIn())
+    assert "corrupt" in " ".join(report_of(record).notes)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +81,7 @@ def test_the_largest_domain_trains_unless_another_is_named(init, tmp_path):
 
 def test_instances_are_held_out(init, tmp_path):
     inputs, said = init(write(tmp_path / "d", "{label}/{label}_{name}", range(4)))
-    assert sizes(inputs) == {"fold1": (36, 36), "fold2": (36, 36)}
+    assert sizes(inputs) == {"fold1": (36, 36)}
     assert "whole groups are held out" in said
 
 
@@ -142,12 +139,12 @@ def test_the_real_photos(init, real_data):
     assert "class/group folders" in init(real_data / "eth80", layout="groups")[1]
 
 
-def test_the_budget_follows_the_machine_and_the_data(tmp_path):
-    assert LAPTOP.budget(1000) == Machine(64, 0).budget(30_000) == (24, 20)
-    assert LAPTOP.budget(30_000) == (8, 6)
-    data, file = write(tmp_path / "d", "{label}"), tmp_path / "sweep.yaml"
-    write_sweep_for(str(data), file, machine=Machine(16, 1))
-    assert (load_sweep(file).model, load_sweep(file).source.kind) == ("resnet18", "published")
+def test_a_huge_dataset_is_limited_to_what_the_minutes_can_decode(init, tmp_path, monkeypatch):
+    monkeypatch.setattr(draft, "LEAST_LIMIT", 30)
+    data = write(tmp_path / "d", "{name}/{label}", ["train", "shifted"], each=20)
+    assert init(data)[0].sweep.data[0].limit is None
+    inputs, _ = init(data, minutes=1e-5)
+    assert sum(sizes(inputs)["shifted"]) == 30
 
 
 def test_the_command_keeps_an_edited_file_and_the_file_moves_with_its_data(tmp_path):

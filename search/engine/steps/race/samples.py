@@ -7,7 +7,7 @@ import numpy as np
 
 from pipelines.datasets import Dataset
 from pipelines.datasets.manifest import PARTS
-from pipelines.datasets.subsets import Subsets
+from pipelines.datasets.samples.subsets import Subsets
 
 # Each size is this many times the one before, so at most that share of the time is lost in rounding.
 STEP = 1.06

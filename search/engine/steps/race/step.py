@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pipelines.datasets.manifest import PARTS
-from pipelines.datasets.subsets import capped
+from pipelines.datasets.samples.subsets import capped
 from pipelines.errors import InputError, listing
 from pipelines.fields import Flat
 from pipelines.metrics import first_unbeaten
@@ -95,7 +95,7 @@ class RaceStep(Step):
         split = next(iter(self.inputs.data.splits))
         settings = self.inputs.data.settings_for(split, json.loads(chosen["policy"]))
         file = self.inputs.weights.file_for(settings)
-        return chosen["source_id"] == (file and file.stem)
+        return chosen["source_id"] == (file.stem if file else None)
 
     def _race(self) -> Iterator[None]:
         policies = self.inputs.sweep.start_policies(self.budget.hardware().gpu)

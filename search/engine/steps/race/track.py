@@ -68,7 +68,7 @@ class Track:
         except InputError as error:
             self._leave(entrant, "unavailable", " ".join(str(error).split()))
             return False
-        entrant.source_id = file and file.stem
+        entrant.source_id = file.stem if file else None
         return True
 
     def embed(
@@ -137,10 +137,13 @@ class Track:
         missing = self.samples.missing(size, entrant.cached, parts)
         total = sum(map(len, missing.values()))
         for job in {plan.job.dataset: plan.job for plan in self._plans(entrant)}.values():
-            rows, same = missing[job.dataset], {f.name: getattr(job, f.name) for f in fields(job)}
+            rows = missing[job.dataset]
+            same = {f.name: getattr(job, f.name) for f in fields(job) if f.name not in ("id", "runs")}
             for worker in range(min(workers, len(rows))):
                 yield Extraction(
-                    **same | {"id": f"embedding-{next(self._job_numbers)}", "runs": {}},
+                    **same,
+                    id=f"embedding-{next(self._job_numbers)}",
+                    runs={},
                     rows=rows[worker::workers][:ROUND_ROWS],
                     seconds=seconds * len(rows) / total,
                     timed=timed,

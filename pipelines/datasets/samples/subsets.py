@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipelines.datasets.manifest import PARTS, Dataset, Split
-from pipelines.datasets.sampling import equal_shares, random_keys, ranks_within
+from pipelines.datasets.samples.sampling import equal_shares, random_keys, ranks_within
 
 _TRAIN_PER_IN_DOMAIN = 5
 

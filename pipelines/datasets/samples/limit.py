@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipelines.datasets.manifest import Collection
-from pipelines.datasets.sampling import equal_shares, random_keys, ranks_within
+from pipelines.datasets.samples.sampling import equal_shares, random_keys, ranks_within
 from pipelines.keys import seed_of
 
 # This much of a part's allowance is shared equally by its classes, and the rest by their sizes.

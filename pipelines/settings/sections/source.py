@@ -9,7 +9,7 @@ from pipelines.augment.kinds.window import ZoomSettings, zoom_conflict
 from pipelines.factories import is_factory
 from pipelines.fields import Flat, PathSetting, Rules, Settings
 from pipelines.settings.normalisation import parse_normalisation
-from pipelines.settings.train import TrainSettings, affects_training, training_defaults
+from pipelines.settings.sections.train import TrainSettings, affects_training, training_defaults
 
 Margin = Annotated[float, Field(ge=0, le=10)]
 Format = Literal["auto", "folders", "imagenet", "voc", "coco", "yolo", "table", "shapes"]

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipelines.datasets.manifest import Dataset
-from pipelines.datasets.sampling import random_keys
+from pipelines.datasets.samples.sampling import random_keys
 from pipelines.images.corruptions import CORRUPTIONS
 
 SUITE = "blur, noise, light, JPEG or position"
@@ -33,7 +34,7 @@ def corrupted(dataset: Dataset, parts: Sequence[str], splits: Sequence[str] = ()
         table = table.set_column(table.column_names.index(column), column, values)
     changed = dict(dataset.splits)
     for name in names:
-        moved = {p: len(keys) + np.searchsorted(rows, changed[name].part(p)) for p in parts}
+        moved: dict[str, Any] = {p: len(keys) + np.searchsorted(rows, changed[name].part(p)) for p in parts}
         changed[name] = replace(changed[name], **moved)
     return replace(
         dataset,

@@ -20,7 +20,7 @@ from pipelines.jobs import Epoch, Outcome, Training, weights_file
 from pipelines.models.classifier import Classifier, Embedding
 from pipelines.models.weights import save_weights
 from pipelines.resources import Resources
-from pipelines.settings.head import DEFAULT_PENALTIES
+from pipelines.settings.sections.head import DEFAULT_PENALTIES
 from pipelines.training.loop import fit, trainer_for
 
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from pipelines.fields import Flat, Rules, Settings
 from pipelines.settings.methods import reads
-from pipelines.settings.network import is_timm
+from pipelines.settings.sections.network import is_timm
 
 
 def _not_one(value: int) -> int:

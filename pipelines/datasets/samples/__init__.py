@@ -1,0 +1,1 @@
+"""Smaller samples and other views of a dataset."""

@@ -1,0 +1,1 @@
+"""Stand-ins for shifted photos: held-out images, and corrupted or translated copies."""
