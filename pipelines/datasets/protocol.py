@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipelines.datasets.shifts.corruption import SUITE, corrupted
 from pipelines.datasets.manifest import PARTS, Collection, Dataset, Split, lost_classes
+from pipelines.datasets.shifts.corruption import SUITE, corrupted
 from pipelines.datasets.shifts.source_val import source_val
 from pipelines.errors import InputError, listing
 from pipelines.keys import seed_of

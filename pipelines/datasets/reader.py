@@ -8,9 +8,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from pipelines.datasets.samples.limit import limited
 from pipelines.datasets.listing import entries
 from pipelines.datasets.manifest import Collection
+from pipelines.datasets.samples.limit import limited
 from pipelines.datasets.shifts.translation import translated
 from pipelines.errors import InputError, listing
 from pipelines.fields import BySplit, Flat, PathSetting, PathsSetting, Settings

@@ -14,8 +14,8 @@ from pipelines.augment.kinds.window import WindowKind, ZoomSettings
 from pipelines.factories import is_factory, named
 from pipelines.fields import Arguments, Flat, Rules, Settings, Value, flatten, nest
 from pipelines.settings.frozen_defaults import FROZEN_DEFAULTS
-from pipelines.settings.sections.head import HeadRules, HeadSettings
 from pipelines.settings.methods import METHODS, Method, MethodName
+from pipelines.settings.sections.head import HeadRules, HeadSettings
 from pipelines.settings.sections.network import NetworkRules, with_weights_as_source
 from pipelines.settings.sections.probe import ProbeRules, ProbeSettings
 from pipelines.settings.sections.source import SOURCE_LOCATIONS, Margin, SourceRules, SourceSettings

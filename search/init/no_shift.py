@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from pipelines.datasets import Collection
-from pipelines.datasets.shifts.corruption import SUITE
 from pipelines.datasets.readers.folders import read_class_folders
 from pipelines.datasets.readers.table import read_table
+from pipelines.datasets.shifts.corruption import SUITE
 from pipelines.storage import Location
 
 Entry = dict[str, Any]

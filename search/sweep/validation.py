@@ -11,7 +11,16 @@ from pydantic import ValidationError
 
 from pipelines.datasets import AnyReader
 from pipelines.errors import InputError, did_you_mean, listing
-from pipelines.fields import ARGUMENT_SECTIONS, Flat, Value, flatten, leaves, nest, on_split, splits_named
+from pipelines.fields import (
+    ARGUMENT_SECTIONS,
+    Flat,
+    Value,
+    flatten,
+    leaves,
+    nest,
+    on_split,
+    splits_named,
+)
 from pipelines.settings import METHODS, RunSettings, is_built, turned_on_by
 from pipelines.settings.sections.network import names_weights, weights_conflict
 from search.sweep.baselines import BASELINES

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from pipelines.datasets.shifts.folds import Folds, held_out
 from pipelines.datasets.listing import as_name, images_under
 from pipelines.datasets.manifest import Collection, manifest_of
 from pipelines.datasets.reader import Reader, folder_at
+from pipelines.datasets.shifts.folds import Folds, held_out
 from pipelines.errors import InputError, listing
 from pipelines.fields import PathSetting, PathsSetting
 from pipelines.storage import Location

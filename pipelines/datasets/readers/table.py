@@ -10,11 +10,11 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-from pipelines.datasets.shifts.folds import Folds, held_out
 from pipelines.datasets.listing import as_name
 from pipelines.datasets.manifest import Collection, manifest_of
 from pipelines.datasets.reader import Reader
 from pipelines.datasets.readers.spreadsheet import Sheet, read_sheet
+from pipelines.datasets.shifts.folds import Folds, held_out
 from pipelines.errors import InputError, did_you_mean
 from pipelines.fields import PathSetting
 from pipelines.images.decode import Box

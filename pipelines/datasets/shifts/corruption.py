@@ -34,7 +34,9 @@ def corrupted(dataset: Dataset, parts: Sequence[str], splits: Sequence[str] = ()
         table = table.set_column(table.column_names.index(column), column, values)
     changed = dict(dataset.splits)
     for name in names:
-        moved: dict[str, Any] = {p: len(keys) + np.searchsorted(rows, changed[name].part(p)) for p in parts}
+        moved: dict[str, Any] = {
+            p: len(keys) + np.searchsorted(rows, changed[name].part(p)) for p in parts
+        }
         changed[name] = replace(changed[name], **moved)
     return replace(
         dataset,

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.datasets.shifts.corruption import SUITE
 from pipelines.datasets.manifest import Collection
 from pipelines.datasets.samples.sampling import ranks_within
+from pipelines.datasets.shifts.corruption import SUITE
 from pipelines.errors import InputError
 from pipelines.keys import seed_of
 

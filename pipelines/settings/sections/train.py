@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from pipelines.fields import Flat, Rules, Settings
-from pipelines.settings.sections.families import family_of
 from pipelines.settings.methods import reads
+from pipelines.settings.sections.families import family_of
 from pipelines.settings.sections.network import is_timm
 
 

@@ -44,7 +44,9 @@ def _embedded(network, task, cache):
         pq.write_table(pa.table(table), manifest := Path(scratch, "photos.parquet"))
         start = {"model": network, "image_size": SIZE}
         data = {"kind": "table", "path": str(manifest)}
-        inputs = prepared({"data": [data], "starts": [start], "method": "frozen", "cache": str(cache)})
+        inputs = prepared(
+            {"data": [data], "starts": [start], "method": "frozen", "cache": str(cache)}
+        )
         policies = dict.fromkeys(inputs.data.splits, inputs.sweep.start_policies()[0])
         (plan,) = Planner(inputs, Location(scratch)).plans(policies, 0, "benchmark")
         dataset = inputs.data.datasets[plan.job.dataset]

@@ -26,7 +26,12 @@ def extract(network, photos):
     model = timm.create_model(network, pretrained=True, num_classes=0, **options)
     model = model.eval().to(memory_format=torch.channels_last)
     normalise = v2.Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
-    steps = [v2.Resize((SIZE, SIZE)), v2.ToImage(), v2.ToDtype(torch.float32, scale=True), normalise]
+    steps = [
+        v2.Resize((SIZE, SIZE)),
+        v2.ToImage(),
+        v2.ToDtype(torch.float32, scale=True),
+        normalise,
+    ]
     transform, features = v2.Compose(steps), []
     half, started = torch.cpu._is_avx512_bf16_supported(), time.perf_counter()
     for at in range(0, len(photos), 16):

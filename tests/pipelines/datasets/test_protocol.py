@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pipelines.datasets import Collection, divide
-from pipelines.datasets.shifts.folds import held_out
 from pipelines.datasets.manifest import PARTS, manifest_of
 from pipelines.datasets.protocol import SAME_OBJECTS
+from pipelines.datasets.shifts.folds import held_out
 from pipelines.settings import PROTOCOLS
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from pipelines.datasets import Collection, divide
-from pipelines.datasets.shifts.folds import held_out
-from pipelines.datasets.samples.limit import limited
 from pipelines.datasets.manifest import PARTS, manifest_of
+from pipelines.datasets.samples.limit import limited
 from pipelines.datasets.samples.subsets import capped, for_refit, merged
+from pipelines.datasets.shifts.folds import held_out
 from pipelines.datasets.shifts.translation import translated
 from pipelines.settings import PROTOCOLS
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from pipelines.datasets import divide
-from pipelines.datasets.shifts.folds import held_out
 from pipelines.datasets.manifest import manifest_of
 from pipelines.datasets.readers.table import Table, read_table
+from pipelines.datasets.shifts.folds import held_out
 from pipelines.errors import InputError
 from pipelines.settings import PROTOCOLS
 from pipelines.storage import Location

@@ -138,7 +138,9 @@ class Track:
         total = sum(map(len, missing.values()))
         for job in {plan.job.dataset: plan.job for plan in self._plans(entrant)}.values():
             rows = missing[job.dataset]
-            same = {f.name: getattr(job, f.name) for f in fields(job) if f.name not in ("id", "runs")}
+            same = {
+                f.name: getattr(job, f.name) for f in fields(job) if f.name not in ("id", "runs")
+            }
             for worker in range(min(workers, len(rows))):
                 yield Extraction(
                     **same,
