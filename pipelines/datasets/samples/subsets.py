@@ -113,5 +113,6 @@ def _scored(dataset: Dataset, rows: np.ndarray, keys: np.ndarray) -> _Order:
     ordered = _in_mix_order(dataset, rows, keys)
     classes = len(np.unique(dataset.collection.labels[rows]))
     # An interval needs a second cluster.
-    second = ordered[dataset.clusters[ordered] != dataset.clusters[ordered[:1]]][:1]
-    return _Order(ordered, classes, second)
+    clusters: np.ndarray = dataset.clusters[ordered]
+    elsewhere: np.ndarray = clusters != clusters[:1]  # Nested indexing takes mypy minutes.
+    return _Order(ordered, classes, ordered[elsewhere][:1])

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pipelines.datasets.readers.folders import read_class_folders as read_place
+from pipelines.images.build import on_ray_data, prepare
 from pipelines.images.decode import load
 from pipelines.images.store import ImageStore
 from pipelines.settings import Preprocessing
@@ -35,7 +36,7 @@ def test_rows_follow_the_manifest_and_are_decoded_once(folder, cache):
     manifest, counts = read_class_folders(folder), []
     store = ImageStore.of(manifest, PREPROCESSING, cache)
     for _ in range(2):
-        store.build(manifest, counts.append)
+        prepare(store, manifest, counts.append, on_ray_data)
     assert np.array_equal(
         store.pixels(), [load(row, PREPROCESSING) for row in manifest.to_pylist()]
     )
@@ -49,7 +50,7 @@ def test_all_bad_files_are_named_at_once(folder, cache):
         (folder / "red" / name).write_bytes(content)
     manifest = read_class_folders(folder)
     store = ImageStore.of(manifest, PREPROCESSING, cache)
-    store.build(manifest, lambda _: None)
+    prepare(store, manifest, lambda _: None, on_ray_data)
     cut, empty, page = store.faults().values()
     assert "cut.png: image file is truncated" in cut
     assert empty.endswith("empty.jpg: the file is empty")
