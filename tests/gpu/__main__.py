@@ -21,7 +21,7 @@ TESTS = [
     "tests/pipelines/probe/test_svm_path.py",
     "tests/pipelines/training/test_attack.py",
 ]
-BENCHMARKS = ["prime", "zoom", "epoch", "trial", "sharing"]
+BENCHMARKS = ["prime", "zoom", "epoch", "trial", "sharing", "embedding"]
 # Each runs in its own process, so that one failure does not hide the other results.
 STAGES = {"tests": ["pytest", "-q", "--tb=short", "-m", "gpu", *TESTS]} | {
     name: ["tests.benchmarks", name] for name in BENCHMARKS
