@@ -13,6 +13,7 @@ from search.figures.panel import Panel
 from search.record import SHARED
 from search.report.sentences import conclusion, policy_title, span
 from search.report.text import Grid, side_by_side, size_text
+from search.sweep.starts import searched_part
 from search.verdict.judge import SEARCHED
 
 STYLE = f"""
@@ -56,8 +57,11 @@ def summary(findings: Findings) -> str:
     data = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
     models = findings.space.get("model", [findings.settings["model"]])
     facts = [f"Augmentation search on {data}", f"model {', '.join(models)}", size_text(report)]
+    if findings.settings.get("starts"):
+        facts[:2] = [f"A race of pre-trained networks on {data}"]
     cards = _verdict_cards(findings) if report.recommended else _search_cards(findings)
-    sentences = list(conclusion(report))[1:]  # The cards give the first.
+    # The cards give the policy and its accuracy, but not how a race's model was made.
+    sentences = list(conclusion(report))[0 if report.model else 2 :]
     if not report.recommended:
         sentences = [
             "No verdict yet. It comes once the best trials are retrained with fresh seeds."
@@ -139,7 +143,9 @@ def _verdict_cards(findings: Findings) -> Iterator[str]:
     report = findings.report
     best = report.named(report.recommended)
     assert best
-    if best.name != SEARCHED:
+    if best.name == SEARCHED and report.model:
+        name, detail = report.model.start, chips(searched_part(best.settings or {}))
+    elif best.name != SEARCHED:
         kind = "The published settings" if best.name == "paper" else "A baseline"
         name, detail = policy_title(best.name), _quiet(f"{kind}: best on the validation set")
     elif best.settings is None or best.trial_id is None:

@@ -60,16 +60,16 @@ def main(options):
         measured = Measured(folder / "measured.json")
         for task in tasks:
             _ours(task, measured, folder)
-        for task in tasks:
             _scripts(task, measured, folder)
-            seconds = measured("ours", LONG, task.name, *CASES[0])["seconds"]
-            measured("fastai", task.name, by=partial(_fastai, task, seconds))
         with local_ray():
             for task in tasks:
                 for case in CASES:
                     measured(
                         "tune", task.name, *case, by=partial(_tuned, task, case, measured, folder)
                     )
+        for task in tasks:
+            seconds = measured("ours", LONG, task.name, *CASES[0])["seconds"]
+            measured("fastai", task.name, by=partial(_fastai, task, seconds))
         _print_tables(tasks, measured)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import asdict
 from functools import partial
 
 import pytest
@@ -72,7 +73,7 @@ def first_plan(inputs, folder):
 
 def as_first_release(record):
     """Makes the record's launch look like one of 0.1.0, whose hashes no Python can repeat now."""
-    (row,) = record.launches()
+    (row,) = map(asdict, record.launches())
     del row["settings"]["source"]["normalisation"]
     row["fingerprints"] = {
         name: "0123456789abcdef" if name.startswith("The code") else key

@@ -201,12 +201,12 @@ def test_the_policy_takes_what_training_loops_hold(exported, tmp_path, resize):
     [
         ({"prime.dept": 2}, {}, "Did you mean prime.depth"),
         ({"image_size": "large"}, {}, "image_size: Input should be a valid integer"),
-        ({"zoom.min": 3}, {}, "zoom.min is above zoom.max"),
-        ({"image_size": 224}, {}, "store_size is below image_size"),
+        ({"zoom.min": 3}, {}, r"zoom.min \(3\) is above zoom.max"),
+        ({"image_size": 224}, {}, r"store_size \(18\) is below image_size"),
         ({}, {"version": 99}, "Upgrade augtune"),
         ({}, {"kind": "model"}, "is not a policy"),
         ({"transform": "torch.nn:Identity"}, {}, "If you trust that code"),
-        ({"transform": "torch.nn.Identity"}, {}, "If you trust that code"),
+        ({"transform": "torch.nn.Identity"}, {}, "should be module:factory"),
     ],
 )
 def test_a_badly_edited_policy_is_refused(exported, tmp_path, settings, top, message):

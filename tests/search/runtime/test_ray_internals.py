@@ -68,5 +68,5 @@ def test_no_other_module_imports_a_private_part_of_ray():
 
 
 def test_importing_it_does_not_import_ray():
-    code = "import sys, search.local_ray; print('ray' in sys.modules)"
+    code = "import sys, search.runtime.local.start; print('ray' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

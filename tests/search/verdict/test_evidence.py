@@ -7,6 +7,7 @@ from pipelines.jobs import Outcome
 from search import Results
 from search.report import Report
 from search.report.sentences import conclusion
+from search.verdict.intervals import Resolution
 from search.verdict.judge import Difference, PolicyResult
 from tests.support import COLOURS, run_here, tiny_sweep, write_photos
 
@@ -55,11 +56,21 @@ def test_an_undecided_verdict_says_what_it_could_not_resolve(tmp_path):
 def test_the_conclusion_gives_each_gain_with_its_interval(gap, interval, seeds, sentence):
     versus = Difference(difference=gap, interval=interval, beats=seeds > 1 and interval[0] > 0)
     best = PolicyResult.model_construct(
-        name="searched", settings={}, objective=None, versus={"paper": versus}
+        name="searched",
+        settings={},
+        objective=None,
+        versus={"paper": versus},
+        test_accuracy=0.7,
+        interval=(0.6, 0.8),
     )
     report = Report.model_construct(
-        recommended="searched", policies=[best], protocol="holdout", seeds=seeds
+        recommended="searched",
+        policies=[best],
+        protocol="holdout",
+        seeds=seeds,
+        resolution=Resolution.model_construct(images=90, difference=0.1),
     )
-    _, said = conclusion(report)
+    _, accuracy, said, *_ = conclusion(report)
+    assert accuracy == "It is right on 70.0% of 90 test images (95% interval 60.0 to 80.0)."
     assert sentence in said
     assert said.endswith(f"(95% interval {100 * interval[0]:+.1f} to {100 * interval[1]:+.1f}).")
