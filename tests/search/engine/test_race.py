@@ -7,6 +7,7 @@ import pytest
 
 from pipelines.errors import InputError
 from pipelines.jobs import Epoch, Extracted, Extraction, Outcome
+from pipelines.models.pretrained import Start
 from pipelines.models.weights import save_weights
 from pipelines.models.zoo import build_model
 from pipelines.storage import Location
@@ -179,3 +180,24 @@ def test_a_download_does_not_count():
     with budget.fetching():
         now[0] += 500
     assert np.isclose(budget.remaining, 60 - CLOSING_SECONDS - CONVERSION_SECONDS)
+
+
+def test_auto_fetches_no_challenger_that_val_could_not_show_to_be_better(tmp_path, monkeypatch):
+    fetched = []
+
+    def ready_made(settings, *_):
+        fetched.append(settings.source.weights)
+        return Start(Location(tmp_path / "weights.safetensors"))
+
+    def execute(job, dataset, resources):
+        if isinstance(job, Extraction):
+            return iter([Outcome("complete", extracted=Extracted(len(job.rows), 0.01))])
+        return (
+            e for e in StandIn(lambda *_: 1, 0)(job, dataset, resources) if isinstance(e, Outcome)
+        )
+
+    monkeypatch.setattr("search.inputs.weights.ready_made", ready_made)
+    sweep = {"data": [write_photos(tmp_path, train=20, shifted=8)], "starts": "auto"}
+    report = report_of(run_here(sweep, tmp_path / "out", execute=execute))
+    assert fetched == ["vit_base_patch14_dinov2.lvd142m"]
+    assert [start.status for start in report.starts] == ["chosen"] + 5 * ["not raced"]

@@ -16,7 +16,7 @@ from pipelines.datasets.manifest import PARTS
 from pipelines.datasets.samples.subsets import capped
 from pipelines.errors import InputError, listing
 from pipelines.fields import Flat
-from pipelines.metrics import first_unbeaten
+from pipelines.metrics import first_unbeaten, is_clear_gain
 from search.display import counted, duration_text
 from search.engine.planner import RACE
 from search.engine.steps.race.samples import Samples
@@ -153,8 +153,12 @@ class RaceStep(Step):
         needed = self._seconds_for(favourite, self._size(*ENOUGH))
         allowed = min(max(spare, LEAST_SHARE * budget.seconds), MOST_SHARE * budget.seconds)
         stop_at = max(budget.remaining - allowed, needed)  # in seconds that then remain
+        # A user's own list is raced even so, since its scores are of interest.
+        settled = self.inputs.sweep.starts == "auto" and self._is_unbeatable(favourite)
         for entrant in challengers:
-            entrant.note = "there was no time left for it"
+            entrant.note = "val could not show a gain" if settled else "no time was left for it"
+        if settled:
+            return favourite
         field = [favourite]
         while challengers and budget.remaining - stop_at >= SHORTEST_ROUND_SECONDS:
             slots = budget.hardware().slots
@@ -163,6 +167,8 @@ class RaceStep(Step):
             field += yield from self._round(heat, size, budget.remaining - stop_at)
         leader = self._leader(field, size)
         while len(field := self._better_half(field, leader)) > 1 and size < self._samples.sizes[-1]:
+            if leader is favourite and self._is_unbeatable(favourite):
+                break
             size = self._samples.at_least(ROUND_GROWTH * size)
             # The favourite's images are needed anyway if it wins, so they are not counted.
             seconds = [self._seconds_for(entrant, size, RACED_PARTS) for entrant in field]
@@ -170,7 +176,7 @@ class RaceStep(Step):
                 break
             field = yield from self._round(field, size, budget.remaining / 2)
             if favourite not in field:
-                break
+                return self._leader(field, size) if leader.is_out and field else leader
             leader, earlier = self._leader(field, size), leader
             if leader is earlier and leader is not favourite:
                 break
@@ -190,6 +196,12 @@ class RaceStep(Step):
                 ready.append(entrant)
         yield from self._track.score(ready, size)
         return [entrant for entrant in ready if not entrant.is_out]
+
+    def _is_unbeatable(self, entrant: Entrant) -> bool:
+        """Whether it has been scored on all of val, where even a perfect score is no clear gain."""
+        sizes = entrant.size or 0, self._samples.sizes[-1]
+        seen, total = (self._samples.count(size, ["val"]) for size in sizes)
+        return seen == total and not is_clear_gain(1, entrant.score or 0, total)
 
     def _leader(self, field: Sequence[Entrant], size: int) -> Entrant:
         field[0].status = "raced"
@@ -260,8 +272,8 @@ class RaceStep(Step):
             f"(about {duration_text(self._seconds_for(favourite, size))})."
         )
         self.progress.say(
-            "With the time that is left: race the other networks, fit a classifier on the winner, "
-            "try fine-tuning, and measure the result on test."
+            "Next: race the other networks and try fine-tuning, if there is time and val could show "
+            "a gain. Then measure the best model on test."
         )
 
     def _row(self, entrant: Entrant) -> Row:
