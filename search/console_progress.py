@@ -54,6 +54,7 @@ class ConsoleProgress(Progress):
 
     def images_done(self, count: int) -> None:
         self.done += count
+        self.total = self.total and max(self.total, self.done)  # A race's total is an estimate.
         self._heartbeat(f"{self._count()} images")
 
     def workers_available(self, slots: int, device: str) -> None:

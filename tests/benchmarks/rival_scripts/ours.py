@@ -39,14 +39,15 @@ def augtune(*arguments, env):
 @contextmanager
 def laid_out(task, labelled):
     """A scratch folder, whose `data` holds the photos as a user would arrange them."""
-    several = len({photo.domain for photo in task.offered}) > 1
+    # A few photos go into one folder, since a shifted set needs two of each class.
+    several = labelled == task.offered and len({photo.domain for photo in labelled}) > 1
     with tempfile.TemporaryDirectory(prefix="augtune-rivals-") as scratch:
         for part, photos in (("train", task.train), ("shifted", labelled)):
             for photo in photos:
                 domain = photo.domain if several and part == "shifted" else ""
                 folder = Path(scratch, "data", part, domain, photo.label, photo.group)
                 folder.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(photo.file, folder / photo.file.name)
+                shutil.copyfile(photo.file, folder / f"{photo.domain}_{photo.file.name}")
         yield Path(scratch)
 
 

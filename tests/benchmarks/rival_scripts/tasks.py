@@ -27,11 +27,12 @@ class Task:
     scored: list[Photo]
 
     def labelled(self, setting, draw):
-        """None of `offered`, four of each class in each shifted set, or all."""
+        """None of `offered`, four of each class from any of the shifted sets, or all."""
         if setting != "few":
             return self.offered if setting == "half" else []
         random = np.random.default_rng(draw)
-        cells = by_cell(self.offered)
+        labels = dict.fromkeys(photo.label for photo in self.offered)
+        cells = [[photo for photo in self.offered if photo.label == label] for label in labels]
         return [cell[at] for cell in cells for at in sorted(random.permutation(len(cell))[:FEW])]
 
     def accuracy(self, predicted):

@@ -220,7 +220,7 @@ class RaceStep(Step):
     def _fill(self, winner: Entrant) -> Generator[None, None, int]:
         """Embeds as many images as leave time to fit the heads, and returns that sample's size."""
         samples, everything = self._samples, self._samples.sizes[-1]
-        if missing := samples.count(everything, cached=winner.cached):
+        if missing := samples.count(self._fits(winner, everything), cached=winner.cached):
             self.progress.begin_images(f"Embedding images with {winner.name}", missing)
             self._track.counts_images = True
         while True:
