@@ -71,7 +71,7 @@ def eth80_task(top):
 
     def photos(domain, numbers):
         return [
-            Photo(file, folder.name, domain, f"object{number}")
+            Photo(file, folder.name, domain, f"{folder.name}{number}")
             for folder in sorted(path for path in (top / "eth80").iterdir() if path.is_dir())
             for number in numbers
             for file in sorted((folder / f"{folder.name}{number}").iterdir())[::2]
