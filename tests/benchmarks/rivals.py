@@ -1,7 +1,7 @@
 """augtune beside the scripts that users would write instead, with the same time, cores and photos.
 
-It takes about an hour on 2 cores, and needs AUGTUNE_TEST_DATA and the `rivals` extra. Set
-AUGTUNE_BENCH_DIR to keep what has been measured, so that an interrupted benchmark continues.
+It takes about 100 minutes on 2 cores without bfloat16, and needs AUGTUNE_TEST_DATA and the `rivals`
+extra. Set AUGTUNE_BENCH_DIR to keep what has been measured, so that an interrupted run continues.
 """
 
 import json
@@ -133,7 +133,7 @@ def _print_tables(tasks, measured):
     for minutes in (LONG, SHORT):
         print(f"\nAccuracy on the unseen half, %, in {minutes} minutes")
         print("| Task | Shifted photos | augtune | Best script | Tune and Optuna | Lead |")
-        errors = []
+        errors = {}
         for task in tasks:
             for setting in ("none", "few", "half"):
                 fitting = [
@@ -152,11 +152,15 @@ def _print_tables(tasks, measured):
                     f"| {task.name} | {setting} | {ours:.1f} | {scripts[network]:.1f} ({network}) "
                     f"| {f'{tuned:.1f}' if tuned else '-'} | {ours - best:+.1f} |"
                 )
-                errors += [(100 - ours, 100 - best)] if setting == "few" else []
-        ours, best = np.mean(errors, axis=0)
-        print(
-            f"Mean error with 4 a class: {ours:.2f} against {best:.2f}, or {ours / best:.2f} times"
-        )
+                if setting == "few":
+                    rivals = scripts | {"Tune and Optuna": tuned, "the best on each task": best}
+                    for name, own in {"augtune": ours, **rivals}.items():
+                        errors.setdefault(name, []).append(100 - own)
+        means = {name: fmean(own) for name, own in errors.items() if len(own) == len(tasks)}
+        ours = means.pop("augtune")
+        print(f"Mean error with 4 a class: {ours:.2f}, which is")
+        for name in sorted(means, key=means.get)[:2]:
+            print(f"  {ours / means[name]:.2f} times the {means[name]:.2f} of {name}")
     print("\nThe cold runs, with 4 labelled photos a class")
     for task in tasks:
         for minutes in (LONG, SHORT):

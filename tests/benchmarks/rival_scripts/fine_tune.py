@@ -34,7 +34,7 @@ def predictions(photos, scored, seconds):
         rate, before = 2e-3, time.monotonic()
         learner.freeze()
         learner.fit_one_cycle(1, slice(rate), pct_start=0.99)
-        epoch = time.monotonic() - before
+        epoch = 2 * (time.monotonic() - before)  # An unfrozen one takes about twice as long.
         epochs = max(1, round((seconds - (time.monotonic() - started)) / epoch))
         learner.unfreeze()
         learner.fit_one_cycle(epochs, slice(rate / 200, rate / 2), pct_start=0.3, div=5)
