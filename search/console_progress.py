@@ -28,6 +28,7 @@ class ConsoleProgress(Progress):
         self.console = console
         self.live = console.is_terminal and not console.is_dumb_terminal
         self.started = self.last_line = time.monotonic()
+        self.total: int | None
         self._begin("Starting", None)
         self.best: list[tuple[float, int, str, str]] = []
         self.jobs: dict[str, list[str]] = {}

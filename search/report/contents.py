@@ -85,6 +85,7 @@ def report_of(record: Record, name: str | None = None) -> Report:
         report = report.model_copy(update=_verdict(judge, search["scope"] == "per_split"))
     if settings.get("starts"):
         report.starts = [StartResult(**row) for row in record.rows("starts")]
+        report.notes += [f"{s.name} left the race: {s.note}" for s in report.starts if s.has_left]
         best = report.named(report.recommended)
         report.model = summary_of(best, evidence) if best else None
     if not protocol.holds_out:

@@ -17,6 +17,11 @@ class StartResult(BaseModel):
     score: float | None
     note: str | None
 
+    @property
+    def has_left(self) -> bool:
+        """Its note is then an error message, which is too long for a table."""
+        return self.status in ("unavailable", "failed")
+
 
 class ModelSummary(BaseModel):
     """How the recommended model was made, on the first split."""

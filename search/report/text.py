@@ -225,7 +225,7 @@ def _race(report: Report) -> Grid:
             f"{start.images_per_second:,.1f}" if start.images_per_second else "-",
             percent(start.score),
             f"{start.val_images:,}" if start.val_images else "-",
-            start.status + (f": {start.note}" if start.note else ""),
+            start.status + (f": {start.note}" if start.note and not start.has_left else ""),
         ]
         for start in report.starts
     ]

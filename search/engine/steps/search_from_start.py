@@ -1,5 +1,6 @@
 """The search after a race: the frozen network with a fitted head, then fine-tuning if time allows."""
 
+import math
 from functools import cached_property
 from statistics import fmean
 
@@ -12,18 +13,22 @@ from search.engine.steps.search import SearchStep
 from search.engine.steps.step import StepContext
 from search.engine.steps.trials import Search, Trial
 from search.record import SHARED
+from search.sweep.baselines import FROZEN
 
-# How many frozen passes a training step costs. A CPU trains in float32, but embeds in bfloat16.
-STEP_COST_ON_CPU, STEP_COST_ON_GPU = 9, 4
+# How many frozen passes a training step is taken to cost, until a trial has been timed. It costs
+# about twice that on a CPU that embeds in bfloat16, since training there is in float32.
+STEP_COST = 4
 # The search ends when this many trials in a row have not raised the best score.
 PATIENCE = 12
+# The share of the budget by which a verdict may be expected to exceed it.
+OVERRUN = 0.08
 
 
 class SearchFromStart(SearchStep):
     def __init__(self, context: StepContext, race: RaceStep) -> None:
         super().__init__(context)
         self.race = race
-        self._ended = False
+        self._ended = self._is_judged = False
         self._earlier_trials = 0
 
     @cached_property
@@ -35,7 +40,8 @@ class SearchFromStart(SearchStep):
         self._earlier_trials = len(search.finished)
         # An earlier launch, with as many minutes or more, has reached its verdict from this start.
         judged = {row["after_trials"] for row in self.record.rows("candidates", ["after_trials"])}
-        self._ended = self.race.was_decided and judged == {len(search.finished)}
+        self._is_judged = self.race.was_decided and judged == {len(search.finished)}
+        self._ended = self._is_judged
         self.progress.begin_search(None, [])
         frozen = self._frozen_trial
         for trial in search.unfinished:
@@ -49,13 +55,31 @@ class SearchFromStart(SearchStep):
         if score is None:
             return best
         policies = dict.fromkeys(frozen.splits, frozen.policy)
-        earned = [
-            contender
-            for contender in best
-            if contender.trial_id is not None
-            and is_clear_gain(self.search.finished[contender.trial_id]["score"], score, self._val)
-        ]
+        earned = [contender for contender in best if self._has_earned(contender, score)]
         return [Contender(f"trial {frozen.id}", frozen.id, SHARED, policies), *earned]
+
+    def _has_earned(self, contender: Contender, frozen_score: float) -> bool:
+        assert contender.trial_id is not None
+        trial = self.search.finished[contender.trial_id]
+        if not is_clear_gain(trial["score"], frozen_score, self._val):
+            return False
+        if self._is_judged:  # Its runs are recorded, or were left out for want of time.
+            rows = self.record.rows("candidates", ["trial_id"])
+            return contender.trial_id in {row["trial_id"] for row in rows}
+        runs = self._trained_policies * self.inputs.sweep.search.seeds
+        seconds = math.ceil(runs / self.budget.hardware().slots) * trial["seconds"]
+        if seconds <= self.budget.remaining + OVERRUN * self.budget.seconds:
+            return True
+        self.progress.say(
+            f"Fine-tuning did better on val, but its verdict needs {duration_text(seconds)}. "
+            "Run again with more minutes"
+        )
+        return False
+
+    @property
+    def _trained_policies(self) -> int:
+        """In a fine-tuned finalist's verdict. The frozen ones cost next to nothing."""
+        return 1 + len([name for name in self.inputs.sweep.baselines if name != FROZEN])
 
     @cached_property
     def _frozen_trial(self) -> Trial:
@@ -95,8 +119,7 @@ class SearchFromStart(SearchStep):
             return f"Ending the search: the last {PATIENCE} trials found nothing better"
         measured = [row["seconds"] for row in own if row["status"] == "complete"]
         seconds = fmean(measured) if measured else self._estimated_seconds()
-        # The frozen finalist and the `frozen` baseline cost next to nothing.
-        policies = 1 + len([name for name in sweep.baselines if name != "frozen"])
+        policies = self._trained_policies
         if self._has_time(seconds, policies):
             return None
         if own or self._open_jobs:
@@ -110,8 +133,7 @@ class SearchFromStart(SearchStep):
         chosen, sweep = self.race.chosen, self.inputs.sweep
         images, passes = chosen.images, float(sum(chosen.images.values()))
         if sweep.procedure.trains_network:
-            step = STEP_COST_ON_GPU if self.budget.hardware().gpu else STEP_COST_ON_CPU
-            passes += sweep.train.epochs * step * (images["train"] + images["val"] / 3)
+            passes += sweep.train.epochs * STEP_COST * (images["train"] + images["val"] / 3)
         models = sum(
             1 if d.one_model else len(d.splits) for d in self.inputs.data.datasets.values()
         )

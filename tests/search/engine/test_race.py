@@ -36,7 +36,7 @@ class World:
     def file(self, name):
         return str(self.folder / f"{name}.safetensors")
 
-    def run(self, photos, minutes, *changes, names=None):
+    def run(self, photos, minutes, *changes, names=None, **options):
         starts = [
             {"model": "small", "source": {"kind": "file", "path": self.file(name)}}
             for name in names or self.networks
@@ -46,7 +46,7 @@ class World:
         sweep["search"] = {"sampler": "random"}
         self.jobs, began = [], self.now
         record = run_here(
-            sweep, self.folder / "out", *changes, execute=self, clock=lambda: self.now
+            sweep, self.folder / "out", *changes, execute=self, clock=lambda: self.now, **options
         )
         self.took = self.now - began + CLOSING_SECONDS
         self.rows = {
@@ -201,3 +201,13 @@ def test_auto_fetches_no_challenger_that_val_could_not_show_to_be_better(tmp_pat
     report = report_of(run_here(sweep, tmp_path / "out", execute=execute))
     assert fetched == ["vit_base_patch14_dinov2.lvd142m"]
     assert [start.status for start in report.starts] == ["chosen"] + 5 * ["not raced"]
+
+
+def test_a_fine_tuned_model_whose_verdict_would_overrun_waits_for_more_minutes(
+    many_photos, tmp_path
+):
+    """Each run is recorded as taking 100 seconds, far more than the plan expected."""
+    world = World(tmp_path, fine_tuning_gain=0.2, quick=(0.001, 0.7))
+    assert world.run(many_photos, 7, seconds=100).model.method == "frozen"
+    assert world.run(many_photos, 7, seconds=100).model.method == "frozen"
+    assert world.run(many_photos, 30, seconds=100).model.method == "lp_ft"
