@@ -83,14 +83,12 @@ def _resolution_text(resolution: Resolution) -> str:
 
 
 def _cost_lines(cost: Cost) -> list[str]:
-    if cost.starts:
+    if cost.starts and cost.minutes:
         return [
             "",
             f"The race chooses from: {', '.join(cost.starts)}.",
             f"Time: at most about {duration_text(60 * cost.minutes)}. The sweep measures its speed "
-            "and plans to fit that time."
-            if cost.minutes
-            else "Time: there is no limit, since `minutes` is null.",
+            "and plans to fit that time.",
             f"Disk: {filesize.decimal(cost.store_bytes)} for the image stores, besides the weights.",
         ]
     search = "trials until the time is up"

@@ -100,7 +100,8 @@ class _Checker:
             )
         empty = [f"{key}." for key, value in draft.items() if value == {}]
         if plain.get("starts"):
-            plain = {"method": "lp_ft", "minutes": DEFAULT_MINUTES} | plain
+            minutes = DEFAULT_MINUTES if plain.get("minutes") is None else plain["minutes"]
+            plain = {"method": "lp_ft"} | plain | {"minutes": minutes}
         method = METHODS.get(str(plain.get("method")))
         implied = {**(method.recipe if method else {}), **turned_on_by([*mentioned, *empty])}
         return nest(implied | plain) | {

@@ -198,5 +198,6 @@ def test_starts_share_a_store_and_a_fixed_model_is_the_only_one(photos):
     assert sweep.model_validate(json.loads(sweep.model_dump_json())) == sweep
     fixed = load_sweep({"data": [photos], "starts": "auto"}, ["model=resnet50.a1_in1k"])
     assert [p["source.weights"] for p in fixed.start_policies(gpu=True)] == ["resnet50.a1_in1k"]
-    auto = load_sweep({"data": [photos], "starts": "auto"})
+    auto = load_sweep({"data": [photos], "starts": "auto", "minutes": None})
+    assert auto.minutes == 10
     assert auto.start_policies(gpu=True)[1:] == auto.start_policies()

@@ -90,7 +90,7 @@ class RaceStep(Step):
         if starts not in (sweep.start_policies(gpu=False), sweep.start_policies(gpu=True)):
             return False
         chosen = next(row for row in rows if row["status"] == CHOSEN)
-        if (chosen["minutes"] or math.inf) < (sweep.minutes or math.inf):
+        if chosen["minutes"] < sweep.minutes:
             return False
         split = next(iter(self.inputs.data.splits))
         settings = self.inputs.data.settings_for(split, json.loads(chosen["policy"]))
